@@ -1,0 +1,96 @@
+package gpu
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A device is a Device and the ways in which a list can name it.
+type device struct {
+	Device
+	// cudaIndex is the index that names its GPU in a list. CUDA skips the GPUs that this process
+	// may not open and NVML counts them, so it can be below Index.
+	cudaIndex int
+	gpuUUID   string // of the GPU that it is, or is a MIG instance of
+}
+
+// entry returns the device's name in a list that Troupe writes. Indices are preferred because some
+// inference engines crash on UUIDs.
+func (d device) entry() string {
+	if d.MIG || d.cudaIndex != d.Index {
+		return d.UUID
+	}
+	return strconv.Itoa(d.Index)
+}
+
+// An inventory is an ordered set of devices.
+type inventory []device
+
+// position returns where the device with the given host index is, or -1.
+func (inv inventory) position(index int) int {
+	return slices.IndexFunc(inv, func(d device) bool { return d.Index == index })
+}
+
+func (inv inventory) where(keep func(device) bool) inventory {
+	var kept inventory
+	for _, d := range inv {
+		if keep(d) {
+			kept = append(kept, d)
+		}
+	}
+	return kept
+}
+
+func (inv inventory) indices() []int {
+	indices := make([]int, len(inv))
+	for i, d := range inv {
+		indices[i] = d.Index
+	}
+	return indices
+}
+
+func (inv inventory) list() List {
+	entries := make([]string, len(inv))
+	for i, d := range inv {
+		entries[i] = d.entry()
+	}
+	return NewList(strings.Join(entries, ","))
+}
+
+// resolve returns the devices that a list shows, in its order, and the entry that cut it short.
+func (inv inventory) resolve(l List) (shown inventory, ignored string, err error) {
+	if !l.IsSet() {
+		return inv, "", nil
+	}
+	entries, malformed, err := l.parse()
+	if err != nil {
+		return nil, "", err
+	}
+	for _, e := range entries {
+		named := inv.named(e)
+		if len(named) == 0 {
+			return shown, e.String(), nil
+		}
+		for _, d := range named {
+			if shown.position(d.Index) >= 0 {
+				return nil, "", l.repeats(entry{index: d.Index})
+			}
+			shown = append(shown, d)
+		}
+	}
+	return shown, malformed, nil
+}
+
+// named returns the device that e names, or all the MIG instances of the GPU that it names.
+// A prefix that fits several UUIDs names nothing.
+func (inv inventory) named(e entry) inventory {
+	if instances := inv.where(func(d device) bool { return d.MIG && e.prefixes(d.UUID) }); len(instances) == 1 {
+		return instances
+	}
+	named := inv.where(func(d device) bool { return d.cudaIndex == e.index || e.prefixes(d.gpuUUID) })
+	if slices.ContainsFunc(named, func(d device) bool { return d.gpuUUID != named[0].gpuUUID }) {
+		return nil
+	}
+	return named
+}

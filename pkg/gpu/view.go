@@ -1,0 +1,127 @@
+package gpu
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Visibility says which of a node's GPUs a process sees. It does not change which it has reserved.
+type Visibility int
+
+const (
+	// Own shows only the process's own GPUs, and so none to a process that has none.
+	Own Visibility = iota
+	// Gang shows the GPUs of the gang's ranks on this node, in rank order.
+	Gang
+	// Node shows all the GPUs that the node offers.
+	Node
+)
+
+// A Request describes a process that is about to start. GPUs are given by host index.
+type Request struct {
+	Visibility Visibility
+	// Own are the GPUs reserved for the process.
+	Own []int
+	// Gang are the GPUs of the gang's ranks on this node, in rank order. One that is shared may repeat.
+	Gang []int
+	// List, if set, replaces Visibility. It must include Own, and only GPUs that the node offers.
+	List List
+}
+
+// A View is what a process sees of the GPUs.
+type View struct {
+	// List is the process's CUDA_VISIBLE_DEVICES. It is unset only if the host's own list is.
+	List List
+	// Ordinals holds, for each of [Request.Own], the number by which CUDA knows it in the process.
+	Ordinals []int
+}
+
+// Env returns the variables that give a process this view. They must be set before it starts.
+func (v View) Env() map[string]string {
+	// By default CUDA numbers the fastest GPU first. NVML, whose indices these are, goes by bus id.
+	env := map[string]string{"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+	if v.List.IsSet() {
+		env[ListVariable] = v.List.String()
+	}
+	return env
+}
+
+// View decides what a process sees.
+//
+// CUDA lets a process use only one MIG instance and not beside a whole GPU. So a process that owns
+// an instance sees just its own under every visibility, and no other process is shown one.
+func (h *Host) View(req Request) (View, error) {
+	own, err := h.pick(req.Own)
+	if err != nil {
+		return View{}, err
+	}
+	if len(own) > 1 && slices.ContainsFunc(own, isMIG) {
+		return View{}, fmt.Errorf("GPUs %v include a MIG instance, which CUDA cannot use beside another device. Ask for one GPU a process", req.Own)
+	}
+
+	var shown inventory
+	switch {
+	case req.List.IsSet():
+		shown, err = h.check(req.List, own)
+	case req.Visibility == Own || slices.ContainsFunc(own, isMIG):
+		shown = own
+	case req.Visibility == Gang:
+		shown, err = h.pick(slices.Concat(req.Gang, req.Own))
+		shown = slices.DeleteFunc(shown, isMIG)
+	case req.Visibility == Node:
+		shown = slices.DeleteFunc(slices.Clone(h.offered), isMIG)
+	default:
+		err = fmt.Errorf("unknown GPU visibility %d", req.Visibility)
+	}
+	if err != nil {
+		return View{}, err
+	}
+
+	view := View{List: shown.list()}
+	if req.List.IsSet() {
+		view.List = req.List
+	} else if req.Visibility == Node && !h.listed && !slices.ContainsFunc(h.offered, isMIG) {
+		view.List = List{}
+	}
+	for _, index := range req.Own {
+		view.Ordinals = append(view.Ordinals, shown.position(index))
+	}
+	return view, nil
+}
+
+func isMIG(d device) bool { return d.MIG }
+
+// pick returns the offered devices with the given indices, each once, in order of first mention.
+func (h *Host) pick(indices []int) (inventory, error) {
+	var picked inventory
+	for _, index := range indices {
+		at := h.offered.position(index)
+		if at < 0 {
+			return nil, fmt.Errorf("GPU %d is not one of this node's GPUs %v", index, h.offered.indices())
+		}
+		if picked.position(index) < 0 {
+			picked = append(picked, h.offered[at])
+		}
+	}
+	return picked, nil
+}
+
+// check returns the devices shown by a list that the user set on an actor.
+func (h *Host) check(list List, own inventory) (inventory, error) {
+	shown, ignored, err := h.all.resolve(list)
+	if err != nil {
+		return nil, err
+	}
+	// "-1" is the customary way to end a list on purpose. Any other dead end is a mistake.
+	outside := ignored != "" && ignored != "-1"
+	if outside || slices.ContainsFunc(shown, func(d device) bool { return h.offered.position(d.Index) < 0 }) {
+		return nil, fmt.Errorf("the actor's %s reaches outside this node's GPUs %v. List only those, or leave the variable to Troupe",
+			list.assignment(), h.offered.indices())
+	}
+	for _, d := range own {
+		if shown.position(d.Index) < 0 {
+			return nil, fmt.Errorf("the actor's %s omits its own GPU %d. Add it, or leave the variable to Troupe", list.assignment(), d.Index)
+		}
+	}
+	return shown, nil
+}
