@@ -1,0 +1,273 @@
+package scheduler
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// Time is a moment or a span in nanoseconds. Moments count from any origin that the caller keeps
+// to, such as that of time.Time.UnixNano.
+type Time int64
+
+// Second is one second of Time.
+const Second Time = 1e9
+
+// Options tune the queue. The zero value gives the defaults.
+type Options struct {
+	// Overtake is how long later requests may pass a waiting one before room is reserved for it.
+	// The default is 2 s.
+	Overtake Time
+	// Patience is how long a first reservation may go without progress before it lapses.
+	// The default is 2 s.
+	Patience Time
+}
+
+// A Node is a machine, as its agent offers it.
+type Node struct {
+	Name    string
+	CPU     Amount
+	Memory  int64 // bytes
+	Custom  map[string]Amount
+	Devices []Device
+	Labels  map[string]string
+}
+
+// A Device is a GPU or a MIG instance.
+type Device struct {
+	Index  int   // unique on its node; indices may have holes
+	Memory int64 // bytes; zero if unknown, and then it serves no gpu_memory request
+	NUMA   int   // devices with the same number share a NUMA node
+	Peers  []int // indices of the devices that it reaches over NVLink
+}
+
+// A Strategy says how bundles or ranks are laid over nodes.
+type Strategy int
+
+// The strategies.
+const (
+	Pack         Strategy = iota // on the fewest nodes
+	StrictPack                   // on one node
+	Spread                       // on the most nodes
+	StrictSpread                 // each on a node of its own
+)
+
+var strategyNames = [...]string{"pack", "strict_pack", "spread", "strict_spread"}
+
+// ParseStrategy reads a strategy's name in any letter case, with a hyphen or an underscore.
+func ParseStrategy(name string) (Strategy, error) {
+	folded := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "-", "_")
+	for s, known := range strategyNames {
+		if folded == known {
+			return Strategy(s), nil
+		}
+	}
+	return 0, fmt.Errorf("unknown strategy %.64q: use pack, strict_pack, spread or strict_spread", name)
+}
+
+func (s Strategy) valid() bool { return s >= Pack && s <= StrictSpread }
+
+// String returns the name that ParseStrategy reads.
+func (s Strategy) String() string {
+	if !s.valid() {
+		return fmt.Sprintf("Strategy(%d)", int(s))
+	}
+	return strategyNames[s]
+}
+
+// A Bundle is resources reserved together on one node.
+type Bundle struct {
+	Resources
+	Node string // pins it to the node of this name
+	// Labels selects nodes. Each value is "v", "!v", "in(a,b)" or "!in(a,b)"; the negated forms
+	// also match a node without the label.
+	Labels map[string]string
+}
+
+// A Group is an ordered list of bundles, placed whole or not at all.
+type Group struct {
+	ID       string // unique among groups and gangs
+	Name     string // shown in reasons; the ID if empty
+	Bundles  []Bundle
+	Strategy Strategy
+	Within   string // a label: all bundles go on nodes that share one value of it
+	Prefer   string // the creator's node, which takes bundle 0 of a packed group if that costs no extra node
+
+	Priority int // higher goes first
+	// Arrival orders requests of equal priority, lowest first. Zero means after all so far. A caller
+	// that restores its requests later numbers them itself, groups and gangs in one sequence.
+	Arrival uint64
+	// WaitForNodes queues a request that no present node could serve, in place of refusing it.
+	WaitForNodes bool
+}
+
+// A Gang is a number of equal ranks, admitted all or none.
+type Gang struct {
+	ID        string // unique among groups and gangs
+	Name      string // shown in reasons; the ID if empty
+	Ranks     int    // zero means one
+	Resources        // of each rank
+	// NeedCPU must be free where a rank is placed, though the rank holds only Resources.CPU.
+	NeedCPU Amount
+	// Block keeps each run of this many consecutive ranks on one node. It must divide Ranks.
+	Block int
+
+	// Group is the ID of the group whose bundles the ranks live in; empty takes from nodes directly.
+	Group string
+	// Bundles selects bundles of Group by index, in the order that ranks are dealt. Empty means all.
+	Bundles []int
+
+	Node     string            // pins every rank to the node of this name
+	Labels   map[string]string // selects nodes, as in Bundle
+	Prefer   string            // outside a group: a node for rank 0, if that costs no extra node
+	Strategy Strategy          // outside a group; a lone rank under Spread takes the least busy node
+
+	Priority     int    // as in Group
+	Arrival      uint64 // as in Group
+	WaitForNodes bool   // as in Group
+}
+
+// NoBundle is the bundle of a rank outside any group, and of a reason about no one bundle.
+const NoBundle = -1
+
+// A Slot is where a bundle or a rank is.
+type Slot struct {
+	Node    string // empty for a bundle that is not placed, and for a rank that was released
+	Bundle  int    // the index in its group, or NoBundle
+	Devices []int  // device indices, ascending
+}
+
+// State is how far a group or gang has come.
+type State int
+
+// The states.
+const (
+	Waiting    State = iota + 1 // it would fit an idle cluster, or the search for a proof ran out
+	Placed                      // all of it has a slot
+	Infeasible                  // it would not fit even an idle cluster
+)
+
+// String returns "waiting", "placed" or "infeasible".
+func (s State) String() string {
+	switch s {
+	case Waiting:
+		return "waiting"
+	case Placed:
+		return "placed"
+	case Infeasible:
+		return "infeasible"
+	}
+	return fmt.Sprintf("State(%d)", int(s))
+}
+
+// A Change is a group or gang whose state Step has settled for the first time, or changed.
+type Change struct {
+	ID    string
+	Gang  bool // false for a group
+	State State
+	// Slots has every bundle or rank, by index, when State is Placed. That includes the unmoved
+	// bundles of a group that grew or was repaired.
+	Slots []Slot
+}
+
+// A Rank names one member of a gang.
+type Rank struct {
+	Gang  string // ID
+	Index int
+}
+
+// LostBundles are bundles of one group that no longer have a place.
+type LostBundles struct {
+	Group   string // ID
+	Indices []int  // ascending
+}
+
+// A Loss is what an event took away, in a fixed order.
+type Loss struct {
+	// Bundles are queued to be placed again under the same indices, while the rest of their group
+	// stays. To fail the group as a whole, remove it before the next Step.
+	Bundles []LostBundles
+	// Ranks have lost what they ran on, and the caller must end them.
+	Ranks []Rank
+	// Withdrawn are the IDs of gangs that were waiting for bundles that are gone. They are forgotten.
+	Withdrawn []string
+}
+
+// A Holder is a group or gang that has some of a node, a device or a bundle.
+type Holder struct {
+	ID   string
+	Name string
+	Gang bool // false for a group
+	// Index is the bundle or rank in DeviceStatus.Holders. In a Reason, where each group or gang
+	// appears once, it is the lowest such index.
+	Index int
+	// Amount is in whole units of the resource in question, or in bytes for memory. For a device it
+	// is the share, up to 1.
+	Amount float64
+}
+
+// NodeStatus is a node and how much of it is in use.
+type NodeStatus struct {
+	Node
+	Draining bool
+	// Total and Free count GPUs in devices, and leave GPUMemory zero. Free leaves out devices that are
+	// unhealthy or blocked, and its CPU is negative while the node is in debt (see Scheduler.Reclaim).
+	Total, Free Resources
+	GPUs        []DeviceStatus // by ascending index
+	ReservedFor string         // the ID of the waiting request that room is being kept for
+}
+
+// DeviceStatus is a device and who has it.
+type DeviceStatus struct {
+	Device
+	Unhealthy bool
+	Blocked   bool
+	Free      Amount   // the share that nobody holds
+	Holders   []Holder // bundles, and ranks outside groups
+	Tenants   []Holder // ranks inside those bundles
+}
+
+// A Cause is the kind of a Reason.
+type Cause string
+
+// The causes.
+const (
+	CauseResource    Cause = "resource"     // too little of Resource
+	CauseFragmented  Cause = "fragmented"   // enough in sum, but not in pieces that fit
+	CauseNode        Cause = "node"         // no nodes, too few, or none of the pinned name
+	CauseLabel       Cause = "label"        // no node matches the selector or has the Within label
+	CauseUnavailable Cause = "unavailable"  // it needs a draining node, or an unhealthy or blocked device
+	CauseReserved    Cause = "reserved"     // the room is kept for an earlier request, named in Holders
+	CauseGroup       Cause = "group"        // the gang's bundles are not placed
+	CauseBlock       Cause = "block"        // the gang's blocks cannot each stay on one node
+	CauseSearchLimit Cause = "search_limit" // the search ended with neither a fit nor a proof
+	CauseQueued      Cause = "queued"       // it fits, and the next Step will reach it
+)
+
+// A Reason says why a request is not placed. Fields that do not apply are zero.
+type Reason struct {
+	Cause    Cause
+	Bundle   int    // the first bundle that it concerns, or NoBundle
+	Node     string // the pinned node, or the one that comes closest
+	Resource string // the resource, or for CauseLabel the label
+	// Need and Have are in whole units of Resource, or in bytes for memory and gpu_memory.
+	Need, Have float64
+	Holders    []Holder // the largest first, at most ten
+	Suggestion string   // the nearest known name to an unknown node, resource, label or value
+	Text       string   // all of this as a sentence, without the request's own name
+}
+
+// An InfeasibleError refuses a request that would not fit even an idle cluster, or idle bundles.
+type InfeasibleError struct {
+	Subject string // such as `group "llm"`
+	Reason  Reason
+}
+
+func (e *InfeasibleError) Error() string { return e.Subject + " can never fit: " + e.Reason.Text }
+
+// Errors to test for with errors.Is. Any other error but an *InfeasibleError means bad input.
+var (
+	ErrExists   = errors.New("already exists")
+	ErrNotFound = errors.New("not found")
+	ErrNoRoom   = errors.New("no room now")
+)
