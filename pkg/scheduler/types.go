@@ -116,6 +116,9 @@ type Gang struct {
 	Group string
 	// Bundles selects bundles of Group by index, in the order that ranks are dealt. Empty means all.
 	Bundles []int
+	// WholeBundle gives each rank all of one selected bundle, in place of Resources: the first Ranks
+	// bundles of which nothing is held.
+	WholeBundle bool
 
 	Node     string            // pins every rank to the node of this name
 	Labels   map[string]string // selects nodes, as in Bundle
