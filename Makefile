@@ -1,0 +1,26 @@
+# TOOLS is where the developer tools are built. Each has a module of its own under tools/, which keeps them out of users' builds.
+TOOLS ?= $(CURDIR)/.tools
+export PATH := $(TOOLS):$(PATH)
+
+.PHONY: test test-go lint generate
+
+test: test-go
+
+test-go:
+	go test -race ./...
+
+lint: | $(TOOLS)/golangci-lint $(TOOLS)/buf
+	golangci-lint run
+	buf lint
+	buf format --diff --exit-code
+
+generate: | $(TOOLS)/buf $(TOOLS)/protoc-gen-go
+	buf format --write
+	buf generate
+
+$(TOOLS)/buf:
+	GOBIN=$(TOOLS) go -C tools/buf install tool
+$(TOOLS)/protoc-gen-go:
+	GOBIN=$(TOOLS) go -C tools/protoc install tool
+$(TOOLS)/golangci-lint:
+	GOBIN=$(TOOLS) go -C tools/lint install tool

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package host
+
+// Agents run only on Linux, so no other system is the host of one.
+func readID() string { return "" }

@@ -1,0 +1,21 @@
+// Package limits states how large the inputs that cross between Troupe's processes may be.
+// The limits of placement are in package scheduler.
+package limits
+
+// Sizes that are checked before anything is allocated.
+const (
+	NameBytes        = 256
+	IDBytes          = 64
+	FrameBytes       = 4 << 20
+	EnvironmentBytes = 1 << 20
+	CodeBytes        = 1 << 30
+
+	// InlineBytes is the size above which a value travels as an object.
+	InlineBytes = 256 << 10
+	// ConstructorBytes is the size above which a constructor's arguments are shipped as a file, to keep them out of raft.
+	ConstructorBytes = 64 << 10
+	// PieceBytes is the most that one message carries of an object or of shipped code.
+	PieceBytes = 1 << 20
+	// ControlMessageBytes replaces gRPC's 4 MiB, which the listings of a big cluster exceed.
+	ControlMessageBytes = 256 << 20
+)
