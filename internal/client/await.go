@@ -1,0 +1,108 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// Patience is how long something may wait before the user is told why.
+const Patience = 3 * time.Second
+
+// reminder is the least time between two such notices about one thing.
+const reminder = 30 * time.Second
+
+// AwaitGroup returns the group once done accepts it, or once it is removed. If that takes long it says why,
+// and so does its error if ctx ends first.
+func (c *Client) AwaitGroup(ctx context.Context, id string, done func(*troupev1.Group) bool) (*troupev1.Group, error) {
+	return await(ctx, c, id, c.WatchGroup, WhyGroupWaits, func(g *troupev1.Group) bool {
+		return g.State == troupev1.Group_STATE_REMOVED || done(g)
+	})
+}
+
+// AwaitActor is like [Client.AwaitGroup] for an actor, which it returns at the latest when it is dead.
+func (c *Client) AwaitActor(ctx context.Context, id string, done func(*troupev1.Actor) bool) (*troupev1.Actor, error) {
+	return await(ctx, c, id, c.WatchActor, WhyActorWaits, func(a *troupev1.Actor) bool {
+		return a.State == troupev1.Actor_STATE_DEAD || done(a)
+	})
+}
+
+// WhyGroupWaits returns a sentence on why a group has no place, or "" if the head gives no reason.
+func WhyGroupWaits(g *troupev1.Group) string {
+	if g.GetReason().GetMessage() == "" {
+		return ""
+	}
+	return fmt.Sprintf("group %q is waiting: %s", cmp.Or(g.GetSpec().GetName(), g.Id), g.Reason.Message)
+}
+
+// WhyActorWaits returns a sentence on why an actor has no place, or "" if the head gives no reason.
+func WhyActorWaits(a *troupev1.Actor) string {
+	switch {
+	case a.GetReason().GetMessage() == "":
+		return ""
+	case a.TaskWorker:
+		return "tasks are waiting: " + a.Reason.Message
+	}
+	return fmt.Sprintf("actor %q is waiting: %s", cmp.Or(a.Name, a.TypeName), a.Reason.Message)
+}
+
+func await[R any](ctx context.Context, c *Client, id string, watch func(string, func(*R)) func(), why func(*R) string, done func(*R) bool) (*R, error) {
+	var latest atomic.Pointer[R]
+	accepted := make(chan *R, 1)
+	defer watch(id, func(record *R) {
+		latest.Store(record)
+		if len(accepted) == 0 && done(record) {
+			accepted <- record
+		}
+	})()
+	defer c.ExplainWait(func() string { return why(latest.Load()) })()
+
+	select {
+	case record := <-accepted:
+		return record, nil
+	case <-c.ctx.Done():
+		return nil, context.Cause(c.ctx)
+	case <-ctx.Done():
+		if reason := why(latest.Load()); reason != "" {
+			return nil, fmt.Errorf("%w while %s", Interrupted(ctx), reason)
+		}
+		return nil, Interrupted(ctx)
+	}
+}
+
+// ExplainWait tells the user what why returns, after [Patience] and then now and again, until stop is called.
+// An empty reason is not told, and nor is one that was just told about something else, such as another rank.
+func (c *Client) ExplainWait(why func() string) (stop func()) {
+	var stopped atomic.Bool
+	var check func()
+	check = func() {
+		if stopped.Load() || c.ctx.Err() != nil {
+			return
+		}
+		pause := Patience
+		if reason := why(); reason != "" {
+			c.noteUnlessRecent(reason)
+			pause = reminder
+		}
+		time.AfterFunc(pause, check)
+	}
+	first := time.AfterFunc(Patience, check)
+	return func() {
+		stopped.Store(true)
+		first.Stop()
+	}
+}
+
+func (c *Client) noteUnlessRecent(reason string) {
+	c.mu.Lock()
+	repeated := reason == c.lastReason && time.Since(c.lastReasonAt) < Patience
+	c.lastReason, c.lastReasonAt = reason, time.Now()
+	c.mu.Unlock()
+	if !repeated {
+		c.Notef("%s", reason)
+	}
+}
