@@ -1,0 +1,184 @@
+// Package statedir gives a process a private directory of its own, and finds those that dead processes left behind.
+package statedir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+const (
+	// maxSocketPathBytes is what sockaddr_un holds on Linux.
+	maxSocketPathBytes = 107
+	// SocketNameBytes is the longest name that is sure to fit in the directory of [Dir.Sockets].
+	SocketNameBytes = 24
+
+	socketsPrefix = "troupe-sockets-"
+	temporaryMark = "temporary"
+)
+
+// ErrInUse says that a live process has the directory.
+var ErrInUse = errors.New("another process is using it")
+
+// A Dir is a directory that is locked until it is closed, or its process ends.
+type Dir struct {
+	// Path is absolute.
+	Path string
+
+	lock      *os.File
+	temporary bool
+	sockets   *Dir // a directory elsewhere, if Path is too long for sockets
+}
+
+// Open takes the directory at path, which it makes if need be, and which stays after Close.
+func Open(path string) (*Dir, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, err
+	}
+	// Some network file systems lock only files that are open for writing.
+	file, err := os.OpenFile(filepath.Join(path, "agent.lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := lock(file); err != nil {
+		return nil, err
+	}
+	return &Dir{Path: path, lock: file}, nil
+}
+
+// Create makes a new directory in TMPDIR, which Close removes.
+func Create(prefix string) (*Dir, error) { return create(os.TempDir(), prefix) }
+
+func create(parent, prefix string) (*Dir, error) {
+	parent, err := filepath.Abs(parent)
+	if err != nil {
+		return nil, err
+	}
+	path, err := os.MkdirTemp(parent, prefix)
+	if err != nil {
+		return nil, fmt.Errorf("%w. Set TMPDIR to a directory that can be written", err)
+	}
+	dir, err := take(path)
+	if err != nil {
+		return nil, errors.Join(err, os.Remove(path))
+	}
+	// The mark comes after the lock, so that nobody takes a new directory for an abandoned one.
+	if err := os.WriteFile(filepath.Join(path, temporaryMark), nil, 0o600); err != nil {
+		return nil, errors.Join(err, dir.Close())
+	}
+	return dir, nil
+}
+
+// Abandoned takes this user's directories that [Create] made with prefix, and whose processes ended without closing them.
+func Abandoned(prefix string) []*Dir { return abandoned(os.TempDir(), prefix) }
+
+func abandoned(parent, prefix string) (dirs []*Dir) {
+	entries, _ := os.ReadDir(parent) // What cannot be listed cannot be cleared.
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), prefix) || !entry.IsDir() {
+			continue
+		}
+		path := filepath.Join(parent, entry.Name())
+		info, err := entry.Info()
+		if err != nil || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
+			continue
+		}
+		// Only the mark tells such a directory from one that a user gave a similar name.
+		if _, err := os.Lstat(filepath.Join(path, temporaryMark)); err != nil {
+			continue
+		}
+		if dir, err := take(path); err == nil {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
+// take locks a temporary directory itself, which also keeps systemd-tmpfiles from ageing its files out.
+func take(path string) (*Dir, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := lock(file); err != nil {
+		return nil, err
+	}
+	return &Dir{Path: path, lock: file, temporary: true}, nil
+}
+
+// lock closes the file if it fails.
+func lock(file *os.File) error {
+	err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if err == nil {
+		return nil
+	}
+	_ = file.Close()
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return ErrInUse
+	}
+	return &os.PathError{Op: "lock", Path: file.Name(), Err: err}
+}
+
+// Sockets makes an empty private directory for unix sockets. That is inside d unless its path would be too long
+// for a socket, or could not stand in an address. It may be called once.
+func (d *Dir) Sockets() (string, error) {
+	path := filepath.Join(d.Path, "sockets")
+	if len(path)+len("/")+SocketNameBytes <= maxSocketPathBytes && isPlain(path) {
+		if err := os.RemoveAll(path); err != nil {
+			return "", err
+		}
+		return path, os.Mkdir(path, 0o700)
+	}
+	for _, dir := range abandoned("/tmp", socketsPrefix) {
+		_ = dir.Close() // The next process tries again.
+	}
+	var err error
+	if d.sockets, err = create("/tmp", socketsPrefix); err != nil {
+		return "", err
+	}
+	return d.sockets.Path, nil
+}
+
+// isPlain reports whether a path can stand as it is in a URL, and in a comma-separated list of them.
+func isPlain(path string) bool {
+	return !strings.ContainsFunc(path, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(",%?#", r) })
+}
+
+// Close removes the sockets, and the directory itself if it is temporary.
+func (d *Dir) Close() error {
+	remove := filepath.Join(d.Path, "sockets")
+	if d.temporary {
+		remove = d.Path
+	}
+	return errors.Join(RemoveAll(remove), d.Leave())
+}
+
+// Leave unlocks the directory and keeps it, for the next process to find.
+func (d *Dir) Leave() error {
+	if d.sockets != nil {
+		return errors.Join(d.sockets.Close(), d.lock.Close())
+	}
+	return d.lock.Close()
+}
+
+// RemoveAll is [os.RemoveAll], also for a tree in which a worker has made directories read-only.
+func RemoveAll(path string) error {
+	if os.RemoveAll(path) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(name, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(path)
+}
