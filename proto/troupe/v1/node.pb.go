@@ -338,6 +338,7 @@ type NodeResponse struct {
 	//	*NodeResponse_Segment
 	//	*NodeResponse_Data
 	//	*NodeResponse_Ports
+	//	*NodeResponse_Collect
 	Kind          isNodeResponse_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -441,6 +442,15 @@ func (x *NodeResponse) GetPorts() *LeasedPorts {
 	return nil
 }
 
+func (x *NodeResponse) GetCollect() bool {
+	if x != nil {
+		if x, ok := x.Kind.(*NodeResponse_Collect); ok {
+			return x.Collect
+		}
+	}
+	return false
+}
+
 type isNodeResponse_Kind interface {
 	isNodeResponse_Kind()
 }
@@ -475,6 +485,11 @@ type NodeResponse_Ports struct {
 	Ports *LeasedPorts `protobuf:"bytes,7,opt,name=ports,proto3,oneof"`
 }
 
+type NodeResponse_Collect struct {
+	// Sent unasked, with id 0, when the store is growing or full: drop the holds that only garbage has.
+	Collect bool `protobuf:"varint,8,opt,name=collect,proto3,oneof"`
+}
+
 func (*NodeResponse_Failure) isNodeResponse_Kind() {}
 
 func (*NodeResponse_Welcome) isNodeResponse_Kind() {}
@@ -486,6 +501,8 @@ func (*NodeResponse_Segment) isNodeResponse_Kind() {}
 func (*NodeResponse_Data) isNodeResponse_Kind() {}
 
 func (*NodeResponse_Ports) isNodeResponse_Kind() {}
+
+func (*NodeResponse_Collect) isNodeResponse_Kind() {}
 
 // Opens a node connection.
 type NodeHello struct {
@@ -1254,7 +1271,7 @@ const file_troupe_v1_node_proto_rawDesc = "" +
 	"leasePorts\x12\x1a\n" +
 	"\aabandon\x18\x0e \x01(\x04H\x00R\aabandon\x12\x14\n" +
 	"\x04ping\x18\x0f \x01(\bH\x00R\x04pingB\x06\n" +
-	"\x04kind\"\xaa\x02\n" +
+	"\x04kind\"\xc6\x02\n" +
 	"\fNodeResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12.\n" +
 	"\afailure\x18\x02 \x01(\v2\x12.troupe.v1.FailureH\x00R\afailure\x122\n" +
@@ -1262,7 +1279,8 @@ const file_troupe_v1_node_proto_rawDesc = "" +
 	"\x05value\x18\x04 \x01(\v2\x10.troupe.v1.ValueH\x00R\x05value\x12.\n" +
 	"\asegment\x18\x05 \x01(\v2\x12.troupe.v1.SegmentH\x00R\asegment\x12\x14\n" +
 	"\x04data\x18\x06 \x01(\fH\x00R\x04data\x12.\n" +
-	"\x05ports\x18\a \x01(\v2\x16.troupe.v1.LeasedPortsH\x00R\x05portsB\x06\n" +
+	"\x05ports\x18\a \x01(\v2\x16.troupe.v1.LeasedPortsH\x00R\x05ports\x12\x1a\n" +
+	"\acollect\x18\b \x01(\bH\x00R\acollectB\x06\n" +
 	"\x04kind\"N\n" +
 	"\tNodeHello\x12)\n" +
 	"\x10protocol_version\x18\x01 \x01(\rR\x0fprotocolVersion\x12\x16\n" +
@@ -1409,6 +1427,7 @@ func file_troupe_v1_node_proto_init() {
 		(*NodeResponse_Segment)(nil),
 		(*NodeResponse_Data)(nil),
 		(*NodeResponse_Ports)(nil),
+		(*NodeResponse_Collect)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
