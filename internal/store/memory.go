@@ -30,17 +30,6 @@ func NewMemory(apiAddress string) *Memory {
 	}
 }
 
-// Apply makes changes to records, in order.
-func Apply(records map[string][]byte, changes []Change) {
-	for _, c := range changes {
-		if c.Delete {
-			delete(records, c.Key)
-		} else {
-			records[c.Key] = c.Value
-		}
-	}
-}
-
 // Lead implements [Store].
 func (m *Memory) Lead(ctx context.Context) (Term, error) {
 	select {
@@ -71,7 +60,13 @@ func (m *Memory) Commit(term uint64, changes []Change) error {
 	case term != memoryTerm:
 		return ErrNotLeader
 	}
-	Apply(m.records, changes)
+	for _, c := range changes {
+		if c.Delete {
+			delete(m.records, c.Key)
+		} else {
+			m.records[c.Key] = c.Value
+		}
+	}
 	return nil
 }
 
