@@ -65,7 +65,7 @@ func Load(path string) (*Credentials, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read credentials: %w", err)
 	}
-	c, err := parse(data)
+	c, err := parse(bytes.TrimPrefix(data, []byte("\uFEFF"))) // Some editors add a byte-order mark.
 	if err != nil {
 		return nil, fmt.Errorf("cannot use %s as credentials: %w. %s", path, err, copyAdvice)
 	}

@@ -75,11 +75,11 @@ func (d *directory) open(logger hclog.Logger) (err error) {
 	if info, err := os.Stat(d.file(logFile)); known && (errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0) {
 		return d.damaged(logFile, errors.New("it is missing or empty"))
 	}
-	first, last, err := d.openLog()
+	covered, err := d.openSnapshots(logger)
 	if err != nil {
 		return err
 	}
-	covered, err := d.openSnapshots(logger)
+	first, last, err := d.openLog(covered)
 	switch {
 	case err != nil:
 		return err
@@ -131,10 +131,10 @@ func (d *directory) readIdentity() (known bool, err error) {
 }
 
 // openLog opens the log and reads all of it, so that damage shows now and not in the middle of an election.
-func (d *directory) openLog() (first, last uint64, err error) {
+func (d *directory) openLog(covered uint64) (first, last uint64, err error) {
 	err = catchPanic(func() (err error) {
 		if d.log, err = openDiskLog(d.path); err == nil {
-			first, last, err = d.log.verify()
+			first, last, err = d.log.verify(covered)
 		}
 		return err
 	})

@@ -88,10 +88,6 @@ func (l *diskLog) StoreLogs(entries []*raft.Log) error {
 	return write()
 }
 
-// IsMonotonic makes raft drop the whole log when it installs a snapshot, instead of leaving a gap
-// that verify would take for damage.
-func (*diskLog) IsMonotonic() bool { return true }
-
 // Set implements [raft.StableStore].
 func (l *diskLog) Set(key, value []byte) error {
 	return l.withReserve(func() error { return l.BoltStore.Set(key, value) })
@@ -102,8 +98,9 @@ func (l *diskLog) SetUint64(key []byte, value uint64) error {
 	return l.withReserve(func() error { return l.BoltStore.SetUint64(key, value) })
 }
 
-// verify reads every entry, and returns the range of their indices: 0, 0 if there are none.
-func (l *diskLog) verify() (first, last uint64, err error) {
+// verify reads the entries and returns the range of their indices: 0, 0 if there are none.
+// Up to the index that a snapshot covers, the log may have a gap.
+func (l *diskLog) verify(covered uint64) (first, last uint64, err error) {
 	if first, err = l.FirstIndex(); err != nil {
 		return 0, 0, err
 	}
@@ -113,8 +110,12 @@ func (l *diskLog) verify() (first, last uint64, err error) {
 	if first > last {
 		return 0, 0, errors.New("its entries are out of order")
 	}
-	for index := first; index <= last && last > 0; index++ {
-		if err := l.GetLog(index, new(raft.Log)); err != nil {
+	for index := last; index >= max(first, 1); index-- {
+		err := l.GetLog(index, new(raft.Log))
+		if errors.Is(err, raft.ErrLogNotFound) && index <= covered {
+			break
+		}
+		if err != nil {
 			return 0, 0, fmt.Errorf("entry %d: %w", index, err)
 		}
 	}
