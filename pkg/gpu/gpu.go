@@ -21,8 +21,8 @@ const maxDevices = 1024
 
 // The labels of [Host.Labels].
 const (
-	LabelModel  = "gpu-model"
-	LabelClique = "gpu-clique"
+	LabelModel  = "troupe/gpu-model"
+	LabelClique = "troupe/gpu-clique"
 )
 
 // A Device is a whole GPU or a MIG instance.
