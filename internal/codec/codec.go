@@ -17,114 +17,132 @@ import (
 	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
 
-// A Codec encodes and decodes values of type T. It may be used from many goroutines.
+// A Codec encodes and decodes values of one type. It may be used from many goroutines.
 type Codec[T any] struct {
+	typ    reflect.Type // T, or the type inside it.
 	shape  *shape
 	strict bool
 }
 
 // For returns the codec of T, or says why values of that type cannot cross between processes whole.
-func For[T any]() (*Codec[T], error) {
-	s := shapeOf(reflect.TypeFor[T]())
+func For[T any]() (*Codec[T], error) { return newCodec[T](reflect.TypeFor[T]()) }
+
+// ForType is [For] for a type that is known only to reflection. The codec takes and gives values of type t.
+func ForType(t reflect.Type) (*Codec[any], error) { return newCodec[any](t) }
+
+func newCodec[T any](t reflect.Type) (*Codec[T], error) {
+	s := shapeOf(t)
 	if s.encoding == troupev1.Encoding_ENCODING_CBOR && s.err != nil {
 		return nil, s.err
 	}
-	return &Codec[T]{shape: s}, nil
+	return &Codec[T]{typ: t, shape: s}, nil
 }
 
 // Strict returns a codec that refuses a field which the Go struct lacks, where c would skip it.
-func (c *Codec[T]) Strict() *Codec[T] { return &Codec[T]{shape: c.shape, strict: true} }
+func (c *Codec[T]) Strict() *Codec[T] { return &Codec[T]{typ: c.typ, shape: c.shape, strict: true} }
 
 // Encode returns v as an inline value, with the targets of the links in it. The caller keeps those alive until the
 // receiver holds the value's objects. Bytes past [limits.InlineBytes] may be v's own, to be copied once into the store.
 func (c *Codec[T]) Encode(v T) (*troupev1.Value, []Target, error) {
 	if raw, ok := any(v).([]byte); ok {
-		if len(raw) <= limits.InlineBytes {
-			raw = bytes.Clone(raw)
-		}
-		return &troupev1.Value{Encoding: troupev1.Encoding_ENCODING_RAW, Inline: raw}, nil, nil
+		return rawValue(raw), nil, nil
 	}
-	return c.marshal(v)
-}
-
-// marshal is apart from Encode so that raw bytes are not moved to the heap for the sake of reflection.
-func (c *Codec[T]) marshal(v T) (*troupev1.Value, []Target, error) {
-	value := &troupev1.Value{Encoding: c.shape.encoding}
-	var targets []Target
-	var err error
-	if value.Encoding == troupev1.Encoding_ENCODING_PROTOBUF {
-		value.Inline, err = proto.Marshal(any(v).(proto.Message))
-	} else {
-		if c.shape.open {
-			value.Contains, targets, err = shareLinks(reflect.ValueOf(v))
-		}
-		if err == nil {
-			value.Inline, err = encoder().Marshal(v)
-		}
-	}
+	value, targets, err := c.marshal(v)
 	if err != nil {
-		return nil, nil, fmt.Errorf("cannot encode %v: %w", reflect.TypeFor[T](), err)
+		return nil, nil, fmt.Errorf("cannot encode %v: %w", c.typ, err)
 	}
 	return value, targets, nil
 }
 
-// Decode returns the value in value.Inline; no value at all is the zero T. It calls bind for each link in the result.
-// A []byte result is value.Inline itself, unless value.Object is set: then the bytes are the store's, and are copied.
-func (c *Codec[T]) Decode(value *troupev1.Value, bind func(*troupev1.ObjectRef) (Target, error)) (T, error) {
-	var zero T
-	switch value.GetEncoding() {
-	case troupev1.Encoding_ENCODING_UNSPECIFIED:
-		return zero, nil
-	case troupev1.Encoding_ENCODING_RAW:
-		raw := value.GetInline()
-		if value.GetObject() != nil {
-			raw = bytes.Clone(raw)
-		}
-		if v, ok := any(raw).(T); ok {
-			return v, nil
-		}
+func rawValue(raw []byte) *troupev1.Value {
+	if len(raw) <= limits.InlineBytes {
+		raw = bytes.Clone(raw)
 	}
-	v, err := c.unmarshal(value, bind)
-	if err != nil {
-		return zero, fmt.Errorf("cannot decode %v: %w", reflect.TypeFor[T](), err)
-	}
-	return v, nil
+	return &troupev1.Value{Encoding: troupev1.Encoding_ENCODING_RAW, Inline: raw}
 }
 
-func (c *Codec[T]) unmarshal(value *troupev1.Value, bind func(*troupev1.ObjectRef) (Target, error)) (v T, err error) {
+func (c *Codec[T]) marshal(v any) (value *troupev1.Value, targets []Target, err error) {
+	if c.shape.encoding == troupev1.Encoding_ENCODING_RAW {
+		return rawValue(reflect.ValueOf(v).Bytes()), nil, nil
+	}
+	value = &troupev1.Value{Encoding: c.shape.encoding}
+	if value.Encoding == troupev1.Encoding_ENCODING_PROTOBUF {
+		value.Inline, err = proto.Marshal(v.(proto.Message))
+		return value, nil, err
+	}
+	if c.shape.open {
+		if value.Contains, targets, err = shareLinks(reflect.ValueOf(v)); err != nil {
+			return nil, nil, err
+		}
+	}
+	value.Inline, err = encoder().Marshal(v)
+	return value, targets, err
+}
+
+// Decode returns the value in value.Inline; no value at all is the type's zero. It calls bind for each link in the result.
+// A byte slice is value.Inline itself, unless value.Object is set: then the bytes are the store's, and are copied.
+func (c *Codec[T]) Decode(value *troupev1.Value, bind func(*troupev1.ObjectRef) (Target, error)) (T, error) {
+	if value.GetEncoding() == troupev1.Encoding_ENCODING_RAW && c.typ == bytesType {
+		return any(ownBytes(value)).(T), nil
+	}
+	pointer := reflect.New(c.typ)
+	if err := c.unmarshal(value, pointer, bind); err != nil {
+		return *new(T), fmt.Errorf("cannot decode %v: %w", c.typ, err)
+	}
+	if v, ok := pointer.Interface().(*T); ok {
+		return *v, nil
+	}
+	return pointer.Elem().Interface().(T), nil
+}
+
+var bytesType = reflect.TypeFor[[]byte]()
+
+func ownBytes(value *troupev1.Value) []byte {
+	if value.GetObject() != nil {
+		return bytes.Clone(value.GetInline())
+	}
+	return value.GetInline()
+}
+
+func (c *Codec[T]) unmarshal(value *troupev1.Value, pointer reflect.Value, bind func(*troupev1.ObjectRef) (Target, error)) (err error) {
 	data, encoding := value.GetInline(), value.GetEncoding()
 	switch {
+	case encoding == troupev1.Encoding_ENCODING_UNSPECIFIED:
+		return nil
 	case encoding == troupev1.Encoding_ENCODING_PICKLE:
-		return v, errors.New("the value is a Python pickle, which only Python reads")
+		return errors.New("the value is a Python pickle, which only Python reads")
 	case c.shape.encoding == troupev1.Encoding_ENCODING_PROTOBUF:
-		message := any(v).(proto.Message).ProtoReflect().New().Interface()
-		return message.(T), c.unmarshalMessage(encoding, data, message)
+		pointer.Elem().Set(reflect.New(c.typ.Elem()))
+		return c.unmarshalMessage(encoding, data, pointer.Elem().Interface().(proto.Message))
+	case encoding == troupev1.Encoding_ENCODING_RAW && c.shape.encoding == encoding:
+		pointer.Elem().SetBytes(ownBytes(value))
+		return nil
 	case encoding == troupev1.Encoding_ENCODING_RAW:
 		// Other languages have one type of bytes where Go has many, so let CBOR's rules say which will do.
 		if data, err = encoder().Marshal(append([]byte{}, data...)); err != nil {
-			return v, err
+			return err
 		}
 	case encoding != troupev1.Encoding_ENCODING_CBOR:
-		return v, wrongEncoding(encoding)
+		return wrongEncoding(encoding)
 	}
 
-	modes := lenientDecoders()
+	modes := lenientDecoders
 	if c.strict {
-		modes = strictDecoders()
+		modes = strictDecoders
 	}
-	err = modes.textKeys.Unmarshal(data, &v)
+	err = modes().textKeys.Unmarshal(data, pointer.Interface())
 	if err != nil && c.shape.open {
 		// A map inside an `any` is a map[string]any if its keys allow.
-		v = *new(T)
-		err = modes.anyKeys.Unmarshal(data, &v)
-	}
-	if err == nil && c.shape.open && len(value.GetContains()) > 0 {
-		err = bindLinks(reflect.ValueOf(v), bind)
+		pointer.Elem().SetZero()
+		err = modes().anyKeys.Unmarshal(data, pointer.Interface())
 	}
 	if _, ok := errors.AsType[*cbor.UnknownFieldError](err); ok {
-		err = fmt.Errorf("%w; check the names against the struct's fields", err)
+		return fmt.Errorf("%w; check the names against the struct's fields", err)
 	}
-	return v, err
+	if err == nil && c.shape.open && len(value.GetContains()) > 0 {
+		return bindLinks(pointer.Elem(), bind)
+	}
+	return err
 }
 
 // unmarshalMessage also reads CBOR, as protobuf's JSON form, for callers that have only JSON.

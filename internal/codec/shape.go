@@ -33,10 +33,12 @@ func shapeOf(t reflect.Type) *shape {
 		return known.(*shape)
 	}
 	s := &shape{encoding: troupev1.Encoding_ENCODING_CBOR, link: isLink(t)}
-	if t.Kind() == reflect.Pointer && t.Implements(reflect.TypeFor[proto.Message]()) {
+	switch {
+	case t.Kind() == reflect.Pointer && t.Implements(reflect.TypeFor[proto.Message]()):
 		s.encoding = troupev1.Encoding_ENCODING_PROTOBUF
-	}
-	if t.Kind() == reflect.Struct {
+	case t.Kind() == reflect.Slice && t.Elem() == bytesType.Elem() && !encodesItself(t):
+		s.encoding = troupev1.Encoding_ENCODING_RAW
+	case t.Kind() == reflect.Struct:
 		for field := range crossingFields(t) {
 			s.fields = append(s.fields, field.Index[0])
 		}

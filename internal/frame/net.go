@@ -126,3 +126,23 @@ func serveConn[Hello proto.Message](ctx context.Context, raw net.Conn, creds *cr
 		handle(conn, hello)
 	}
 }
+
+// Greet dials an endpoint, sends hello and reads the answer, all within ctx.
+func Greet(ctx context.Context, endpoint *troupev1.Endpoint, creds *credentials.Credentials, hello, answer proto.Message) (*Conn, error) {
+	conn, err := Dial(ctx, endpoint, creds)
+	if err != nil {
+		return nil, err
+	}
+	stop := context.AfterFunc(ctx, conn.Close)
+	if err = conn.Send(hello); err == nil {
+		err = conn.Read(answer)
+	}
+	if !stop() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		conn.Close()
+		return nil, creds.Explain(err)
+	}
+	return conn, nil
+}
