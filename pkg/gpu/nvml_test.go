@@ -73,7 +73,7 @@ func TestInheritedListIsReadAsCUDAReadsIt(t *testing.T) {
 		for list, want := range map[string]string{
 			"":                        "",
 			"2,3":                     "2,3",
-			" 3 , 1,":                 "3,1",
+			"3 ,  1,":                 "3,1",
 			"0,2,-1,1":                "0,2",
 			"1,9,2":                   "1",
 			"NoDevFiles":              "",

@@ -2,7 +2,9 @@
 package storetest
 
 import (
+	"bytes"
 	"errors"
+	"maps"
 	"slices"
 	"testing"
 
@@ -40,8 +42,8 @@ func WantRecords(t *testing.T, s store.Store, want map[string][]byte) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Fatalf("records differ (-want +got):\n%s", diff)
+	if !maps.EqualFunc(want, got, bytes.Equal) { // A diff of megabytes is too slow to make when nothing differs.
+		t.Fatalf("records differ (-want +got):\n%s", cmp.Diff(want, got))
 	}
 }
 
