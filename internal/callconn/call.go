@@ -17,6 +17,8 @@ type CallerConfig struct {
 	Credentials *credentials.Credentials
 	// Hold takes hold of the objects of a result or item that has any, after which the worker lets go of them.
 	Hold func(*troupev1.Value) (Hold, error)
+	// OnFailure, if set, is told of each call that fails, before anything that waits for it. It must not block or use the call.
+	OnFailure func(*Call, *troupev1.Failure)
 	// Grace is how long calls that a broken connection cut short wait for the head to say why. 0 means 5 seconds.
 	Grace time.Duration
 	// Patience is how long queued calls wait for a worker that cannot be reached and is not known to be dead.
@@ -243,6 +245,9 @@ func (c *Call) finish(result Result) {
 	}
 	if c.hasRun {
 		result.Failure = withMayHaveRun(result.Failure, true)
+	}
+	if result.Failure != nil && c.caller.config.OnFailure != nil {
+		c.caller.config.OnFailure(c, result.Failure)
 	}
 	hold, unbind, onDone := c.request.Hold, c.unbind, c.onDone
 	c.result, c.request, c.unbind, c.onDone = result, Request{}, nil, nil

@@ -6,16 +6,19 @@ import (
 	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
 
-// How far a stream may run ahead of its reader.
+// How far a stream may run ahead of its reader. A large value costs no inline bytes, so the window stays narrow
+// until an item has shown that it will not fill the object store.
 const (
-	windowItems = 4096
-	windowBytes = 4 << 20
+	narrowWindowItems = 16
+	windowItems       = 4096
+	windowBytes       = 4 << 20
 )
 
 // A stream is the items that have arrived and have not been taken. Its call's lock guards it.
 type stream struct {
 	items   queue[Result]
 	arrived chan struct{}
+	wide    bool
 	// broken is why an item was lost, after which no other may be given out. Only the connection's reader uses it.
 	broken *troupev1.Failure
 
@@ -77,7 +80,11 @@ func (c *Call) takeItem() (Result, bool) {
 	s.takenItems++
 	s.takenBytes += uint64(len(taken.Value.GetInline()))
 	var credit *troupev1.StreamWindow
-	if s.takenItems >= windowItems/2 || s.takenBytes >= windowBytes/2 {
+	if !s.wide && !hasObjects(taken.Value) {
+		s.wide = true
+		s.takenItems += windowItems - narrowWindowItems
+	}
+	if s.takenItems >= windowItems/2 || s.takenBytes >= windowBytes/2 || !s.wide {
 		credit = &troupev1.StreamWindow{Items: s.takenItems, Bytes: s.takenBytes}
 		s.takenItems, s.takenBytes = 0, 0
 	}
