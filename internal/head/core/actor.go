@@ -1,0 +1,155 @@
+package core
+
+import (
+	"slices"
+
+	"github.com/troupe-runtime/troupe/pkg/scheduler"
+	statev1 "github.com/troupe-runtime/troupe/proto/troupe/state/v1"
+	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// KillActor answers the request of that name.
+func (c *Core) KillActor(req *pb.KillActorRequest) (*pb.KillActorResponse, error) {
+	g, _, err := c.findGang(req)
+	switch {
+	case err != nil:
+		if req.Id == "" || !c.forestall(req.Id) {
+			return nil, err
+		}
+	case req.OnlyIncarnation == 0:
+		c.end(g, c.verdict(g, pb.Death_CAUSE_KILLED, "was killed"))
+	case req.OnlyIncarnation != g.Incarnation:
+	case g.Phase == statev1.Gang_PHASE_RUNNING:
+		c.fail(g, c.verdict(g, pb.Death_CAUSE_KILLED, "was killed"))
+	case !g.hasRestarts():
+		c.end(g, c.verdict(g, pb.Death_CAUSE_KILLED, "was killed"))
+	}
+	c.settle()
+	return &pb.KillActorResponse{}, nil
+}
+
+// SignalActor answers the request of that name. Unlike the others it is not safe to repeat.
+func (c *Core) SignalActor(req *pb.SignalActorRequest) (*pb.SignalActorResponse, error) {
+	if req.Signal < 1 || req.Signal > maxSignal {
+		return nil, invalid("there is no signal %d: give a number from 1 to %d", req.Signal, maxSignal)
+	}
+	g, one, err := c.findGang(req)
+	if err != nil {
+		return nil, err
+	}
+	targets := g.ranks
+	if one != nil {
+		targets = []*actor{one}
+	}
+	reached := false
+	for _, a := range targets {
+		if a.running() && a.started() && a.node.session != 0 {
+			reached = true
+			c.send(a.node, &pb.AttachResponse{Kind: &pb.AttachResponse_Signal{Signal: &pb.SignalWorker{Key: a.workerKey(), Signal: req.Signal}}})
+		}
+	}
+	if !reached && !g.dead() {
+		return nil, refused("%v has no process that a signal can reach now. Kill it instead", g)
+	}
+	return &pb.SignalActorResponse{}, nil
+}
+
+// SetLease answers the request of that name.
+func (c *Core) SetLease(req *pb.SetLeaseRequest) (*pb.SetLeaseResponse, error) {
+	const active, blocked, parked = pb.LeaseState_LEASE_STATE_ACTIVE, pb.LeaseState_LEASE_STATE_BLOCKED, pb.LeaseState_LEASE_STATE_PARKED
+	a := c.actors[req.ActorId]
+	switch {
+	case req.State < active || req.State > parked:
+		return nil, invalid("say what the task worker is doing: active, blocked or parked")
+	case a == nil:
+		return nil, notFound("no task worker has the id %.80q", req.ActorId)
+	case !a.gang.Spec.TaskWorker:
+		return nil, invalid("%v is not a task worker, and so has no lease", a)
+	case !a.running():
+		return &pb.SetLeaseResponse{}, nil
+	case req.State == parked && len(a.worker.Gpus) > 0:
+		return nil, refused("a task worker with a GPU cannot be parked, because its process may still use the device. Kill it instead")
+	}
+	g := a.gang
+	if g.Lease == parked && (req.State != active || !c.unpark(a)) {
+		// A late word from the worker that it is blocked must not undo its holder's parking.
+		return &pb.SetLeaseResponse{Granted: req.State == parked}, nil
+	}
+	switch req.State {
+	case active:
+		c.scheduler.Reclaim(g.Id, 0)
+	case blocked:
+		c.scheduler.Yield(g.Id, 0)
+	default:
+		c.scheduler.RemoveGang(g.Id)
+	}
+	g.Lease = req.State
+	c.saveGang(g)
+	c.settle()
+	return &pb.SetLeaseResponse{Granted: true}, nil
+}
+
+// unpark takes a parked worker's resources again where it is, if they can be had at once.
+func (c *Core) unpark(a *actor) bool {
+	request, err := a.gang.request()
+	if err != nil {
+		return false
+	}
+	if slot := a.slot(); slot.Bundle == scheduler.NoBundle {
+		request.Node = slot.Node
+	} else {
+		request.Bundles = []int{slot.Bundle}
+	}
+	_, err = c.scheduler.TryGang(request)
+	return err == nil
+}
+
+// A LogSource says where an actor's log is.
+type LogSource struct {
+	ActorID string
+	Node    string  // empty if the actor has never had a place
+	Session Session // 0 if that node's agent is not attached
+	Dead    bool
+	Writing bool // whether a process of it is left
+}
+
+// FindLog finds the log that a request asks for. A name also finds the latest dead actor that had it.
+func (c *Core) FindLog(req *pb.ReadLogsRequest) (LogSource, error) {
+	g, a, err := c.findGang(req)
+	if err != nil && req.Id == "" && req.Name != "" {
+		g, a = c.lookUpDead(namespaceOf(req.Caller), req.Name)
+	}
+	switch {
+	case g == nil:
+		return LogSource{}, err
+	case a == nil:
+		return LogSource{}, errWholeGang(g)
+	}
+	source := LogSource{ActorID: a.id, Node: a.worker.GetNode(), Dead: a.state() == pb.Actor_STATE_DEAD, Writing: a.node != nil}
+	if n := c.nodes[source.Node]; n != nil {
+		source.Session = n.session
+	}
+	return source, nil
+}
+
+func (c *Core) lookUpDead(namespace, name string) (*gang, *actor) {
+	candidate := map[string]*gang{}
+	for _, entry := range slices.Backward(c.past.gangs.entries) {
+		if g := entry.item; g.Spec.Name != "" && g.Creator.Namespace == namespace {
+			clear(candidate)
+			candidate[g.Spec.Name] = g
+			if g, a := lookUp(candidate, name); g != nil {
+				return g, a
+			}
+		}
+	}
+	return nil, nil
+}
+
+func errWholeGang(g *gang) error {
+	example := g.ranks[0].name()
+	if example == "" {
+		example = g.ranks[0].id
+	}
+	return notFound("%v is %d actors, not one. Ask for the gang, or for a rank such as %q", g, len(g.ranks), example)
+}

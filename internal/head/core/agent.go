@@ -1,0 +1,251 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/troupe-runtime/troupe/internal/version"
+	"github.com/troupe-runtime/troupe/pkg/scheduler"
+	statev1 "github.com/troupe-runtime/troupe/proto/troupe/state/v1"
+	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+const (
+	// A dying agent may close its stream a moment before its listener, so the second probe comes soon.
+	secondProbe = 100 * time.Millisecond
+	probeEvery  = time.Second
+	// An agent that has missed a heartbeat may be gone, so a namesake is asked to wait rather than refused.
+	doubtAfter = 2 * time.Second
+)
+
+// CheckProtocol refuses a peer that speaks another version of the protocol.
+func CheckProtocol(peer string, protocol uint32) error {
+	if protocol != version.Protocol {
+		return refused("this %s speaks protocol version %d, and the head (Troupe %s) speaks %d. Run the same release of Troupe on both",
+			peer, protocol, version.Release, version.Protocol)
+	}
+	return nil
+}
+
+// Attach takes in an agent's whole view, and sends it the head's as the first message of session.
+func (c *Core) Attach(session Session, hello *pb.AgentHello) error {
+	if err := c.checkHello(hello); err != nil {
+		return err
+	}
+	welcome := &pb.AgentWelcome{ClusterId: c.clusterID, Term: c.term}
+	greeting := Send{session, &pb.AttachResponse{Kind: &pb.AttachResponse_Welcome{Welcome: welcome}}}
+	if c.past.buried[nodeKey+hello.Node.Id] {
+		welcome.DeclaredDead = true
+		c.out.Sends = append(c.out.Sends, greeting)
+		c.hangUp(session, nil)
+		return nil
+	}
+	n := c.nodes[hello.Node.Name]
+	if n.live() && n.Report.Id == hello.Node.Id {
+		c.disconnect(n, "the agent attached again on another stream")
+	} else {
+		var err error
+		if n, err = c.join(hello.Node); err != nil {
+			return err
+		}
+	}
+
+	// Until the session is set, what the news leads to is not sent. It shows in the welcome instead.
+	for _, s := range hello.Workers {
+		c.reported(n, s)
+	}
+	for _, g := range hello.Node.Gpus {
+		c.gpuFailed(n, g.Index, g.Fault)
+	}
+	n.session, n.heard, n.grace, n.peersReach = session, c.clock.lived, c.timeouts.NodeGrace, false
+	c.agents[session] = n
+	c.watchSilence(n)
+	c.out.Sends = append(c.out.Sends, greeting)
+	for _, a := range n.workers.sorted() {
+		if !a.running() {
+			c.stop(n, a.workerKey())
+		} else if a.started() {
+			welcome.Workers = append(welcome.Workers, a.assignment())
+		}
+	}
+	for _, s := range hello.Workers {
+		c.reported(n, s) // It is no news now, and only has the agent forget what is gone.
+	}
+	c.settle()
+	return nil
+}
+
+func (c *Core) checkHello(hello *pb.AgentHello) error {
+	if err := CheckProtocol("agent", hello.ProtocolVersion); err != nil {
+		return err
+	}
+	if hello.ClusterId != "" && hello.ClusterId != c.clusterID {
+		return refused("this agent serves cluster %.80q, and the head is of cluster %q. Start the head on its old state directory, "+
+			"or restart the agent to end its workers and join this cluster", hello.ClusterId, c.clusterID)
+	}
+	return cmp.Or(checkID("a node", hello.Node.GetId()), checkSize("the node's description", hello.Node))
+}
+
+// join adds a node, in place of any earlier one of its name whose stream is down.
+func (c *Core) join(report *pb.Node) (*node, error) {
+	n := &node{Node: &statev1.Node{Report: proto.CloneOf(report)}}
+	n.Report.Joined, n.Report.Labels = c.timestamp(), map[string]string{}
+	maps.Copy(n.Report.Labels, report.Labels)
+	maps.Copy(n.Report.Labels, map[string]string{"troupe/node": report.Name, "troupe/node-id": report.Id, "troupe/node-ip": report.Ip})
+	// A bad description must not cost a predecessor its place, so it is tried on a scheduler of its own.
+	offered, err := toNode(n.Report)
+	if err := cmp.Or(err, scheduler.New(scheduler.Options{}).AddNode(offered)); err != nil {
+		return nil, invalid("node %.300q cannot join: %v", report.Name, err)
+	}
+
+	if old := c.nodes[n.key()]; old != nil {
+		if err := c.succeed(n, old); err != nil {
+			return nil, err
+		}
+	}
+	must(c.offer(n))
+	c.indexNode(n)
+	c.restrict(n)
+	c.saveNode(n)
+	c.nodeEvent(n, "joined from %s with %d GPUs", report.Ip, len(report.Gpus))
+	return n, nil
+}
+
+// succeed has n take over from an earlier node of its name. A drain and faults last until an operator undoes them.
+func (c *Core) succeed(n, old *node) error {
+	switch {
+	case old.session != 0 && c.clock.lived-old.heard > doubtAfter:
+		return status.Errorf(codes.Unavailable, "another agent has the name %q and has gone silent. This one takes over if it stays so", n.key())
+	case old.session != 0:
+		return taken("a live agent at %s already has the name %q. Give this one another with --name", old.Report.Ip, n.key())
+	case old.live():
+		c.nodeDied(old, "a new agent took over its name")
+	}
+	n.Draining = old.Draining
+	for _, g := range n.Report.Gpus {
+		for _, was := range old.Report.Gpus {
+			if was.Fault != "" && was.Uuid == g.Uuid && (g.Uuid != "" || was.Index == g.Index) {
+				g.Fault = cmp.Or(g.Fault, was.Fault)
+			}
+		}
+	}
+	return nil
+}
+
+// Heard takes in a message from an agent. Output and answers count only as a sign of life.
+func (c *Core) Heard(session Session, message *pb.AttachRequest) {
+	n := c.agents[session]
+	if n == nil {
+		return
+	}
+	n.heard = c.clock.lived
+	switch kind := message.Kind.(type) {
+	case *pb.AttachRequest_Heartbeat:
+		if usage := kind.Heartbeat.GetGpuUsage(); len(usage) > 0 {
+			n.usage = usage
+		}
+		return
+	case *pb.AttachRequest_Status:
+		c.reported(n, kind.Status)
+	case *pb.AttachRequest_GpuFault:
+		c.gpuFailed(n, kind.GpuFault.GetIndex(), kind.GpuFault.GetFault())
+	case *pb.AttachRequest_Leaving:
+		c.hangUp(session, nil)
+		c.detach(n)
+		c.nodeDied(n, "its agent shut down")
+	default:
+		return
+	}
+	c.settle()
+}
+
+// AgentLeft tells that an agent's stream has broken.
+func (c *Core) AgentLeft(session Session) {
+	if n := c.agents[session]; n != nil {
+		c.detach(n)
+		c.nodeEvent(n, "is out of touch: its agent's stream broke")
+		c.watchAbsence(n)
+		c.settle()
+	}
+}
+
+func (c *Core) detach(n *node) {
+	delete(c.agents, n.session)
+	n.session, n.probes = 0, 0
+}
+
+func (c *Core) disconnect(n *node, why string) {
+	if n.session != 0 {
+		c.hangUp(n.session, status.Error(codes.Unavailable, why))
+		c.detach(n)
+	}
+}
+
+// watchSilence ends a stream that stays silent. A heartbeat only notes the time, and leaves the timer alone.
+func (c *Core) watchSilence(n *node) {
+	if left := n.heard + c.timeouts.Silence - c.clock.lived; left > 0 {
+		c.clock.start(&n.liveness, left, func() { c.watchSilence(n) })
+		return
+	}
+	why := fmt.Sprintf("the head heard nothing from the agent for %v", c.timeouts.Silence)
+	c.disconnect(n, why)
+	c.nodeEvent(n, "is out of touch: %s", why)
+	c.watchAbsence(n)
+}
+
+// watchAbsence probes a node whose stream is down, until it is back or its grace is over.
+func (c *Core) watchAbsence(n *node) {
+	grace := n.grace
+	if n.peersReach {
+		grace = max(grace, c.timeouts.GossipGrace)
+	}
+	left := n.heard + grace - c.clock.lived
+	if left <= 0 {
+		c.nodeDied(n, fmt.Sprintf("its agent was out of touch for %v", (c.clock.lived-n.heard).Round(time.Second)))
+		return
+	}
+	if !n.probing {
+		n.probing = true
+		c.out.Probes = append(c.out.Probes, Probe{n.Report})
+	}
+	pause := probeEvery
+	if n.probes++; n.probes == 1 {
+		pause = secondProbe
+	}
+	c.clock.start(&n.liveness, min(pause, left), func() { c.watchAbsence(n) })
+}
+
+// Probed answers a [Probe]: whether the node's host refused the connection, which proves that its
+// agent is gone, and whether gossip still reaches it.
+func (c *Core) Probed(probe Probe, refused, peersReach bool) {
+	n := c.nodes[probe.Node.Name]
+	if !n.live() || n.Report.Id != probe.Node.Id {
+		return
+	}
+	n.probing = false
+	if n.session != 0 {
+		return
+	}
+	n.peersReach = peersReach
+	if refused {
+		c.nodeDied(n, "its agent is gone")
+		c.settle()
+	}
+}
+
+// send drops a message for an agent that is away, since the welcome makes up for it.
+func (c *Core) send(n *node, message *pb.AttachResponse) {
+	if n.session != 0 {
+		c.out.Sends = append(c.out.Sends, Send{n.session, message})
+	}
+}
+
+func (c *Core) stop(n *node, key *pb.WorkerKey) {
+	c.send(n, &pb.AttachResponse{Kind: &pb.AttachResponse_Stop{Stop: key}})
+}

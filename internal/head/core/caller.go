@@ -1,0 +1,253 @@
+package core
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/troupe-runtime/troupe/internal/environ"
+	"github.com/troupe-runtime/troupe/internal/version"
+	"github.com/troupe-runtime/troupe/pkg/scheduler"
+	statev1 "github.com/troupe-runtime/troupe/proto/troupe/state/v1"
+	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// possessions are what ends with a job or an actor.
+type possessions struct {
+	gangs  set[*gang]
+	groups set[*group]
+	claims set[*claim]
+}
+
+// possessionsOf returns nil for what is detached.
+func (c *Core) possessionsOf(owner *statev1.Owner) *possessions {
+	if a := c.actors[owner.GetActorId()]; a != nil {
+		return &a.owns
+	}
+	if j := c.jobs[owner.GetJobId()]; j != nil {
+		return &j.owns
+	}
+	return nil
+}
+
+// admit checks a caller that is about to create something, and returns whom that will belong to.
+func (c *Core) admit(caller *pb.Caller) (*statev1.Owner, error) {
+	if err := checkCaller(caller); err != nil {
+		return nil, err
+	}
+	if id := caller.GetActorId(); id != "" {
+		a := c.actors[id]
+		if a == nil || !a.running() || caller.Incarnation != 0 && caller.Incarnation != a.gang.Incarnation {
+			return nil, callerEnded("the caller is incarnation %d of actor %.80q, which has ended", caller.Incarnation, id)
+		}
+		if a.gang.Spec.TaskWorker {
+			return a.gang.Owner, nil // so that retiring the worker kills nothing
+		}
+		return &statev1.Owner{ActorId: id}, nil
+	}
+	if id := caller.GetJobId(); id != "" {
+		if !c.jobs[id].live() {
+			return nil, callerEnded("the caller's job %q has ended, or was never opened. Connect again to start a new one", id)
+		}
+		return &statev1.Owner{JobId: id}, nil
+	}
+	return nil, nil
+}
+
+func namespaceOf(caller *pb.Caller) string {
+	return cmp.Or(caller.GetNamespace(), environ.DefaultNamespace)
+}
+
+// callerNode returns the name of the caller's node, or "" unless it has exactly one.
+func (c *Core) callerNode(caller *pb.Caller) string {
+	if name := caller.GetNode(); name != "" {
+		return name
+	}
+	if a := c.actors[caller.GetActorId()]; a != nil && a.node != nil {
+		return a.node.key()
+	}
+	if onHost := c.hosts[caller.GetHostId()]; len(onHost) == 1 {
+		return onHost.sorted()[0].key()
+	}
+	return ""
+}
+
+// requireNode is callerNode for a caller that must have one.
+func (c *Core) requireNode(caller *pb.Caller) (string, error) {
+	if name := c.callerNode(caller); name != "" {
+		return name, nil
+	}
+	var names []string
+	problem := "several agents run on its host. Set " + environ.Node + " to one of: "
+	candidates := c.hosts[caller.GetHostId()]
+	if len(candidates) == 0 {
+		problem = "no agent runs on its host. Start one there, or run on one of the nodes and set " + environ.Node + " to its name: "
+		for _, n := range c.nodes {
+			if n.live() {
+				candidates.add(n)
+			}
+		}
+	}
+	if len(candidates) == 0 {
+		return "", refused("the caller has no node: the cluster has none yet. Start one on this host with `troupe agent`")
+	}
+	for n := range candidates {
+		names = append(names, n.key())
+	}
+	slices.SortFunc(names, scheduler.CompareNames)
+	return "", refused("the caller has no node of its own: %s%s", problem, quoteSome(names, 20, len(names)))
+}
+
+// resolvePin replaces a pin to the caller's node by one to that node's name.
+func (c *Core) resolvePin(where *pb.NodeConstraint, caller *pb.Caller) error {
+	if !where.GetCallerNode() {
+		return nil
+	}
+	name, err := c.requireNode(caller)
+	where.Pin = &pb.NodeConstraint_Node{Node: name}
+	return err
+}
+
+// GetCluster answers the request of that name, all but the heads.
+func (c *Core) GetCluster(req *pb.GetClusterRequest) (*pb.GetClusterResponse, error) {
+	resp := &pb.GetClusterResponse{ClusterId: c.clusterID, Version: version.Release, ProtocolVersion: version.Protocol}
+	if n := c.nodes[c.callerNode(req.Caller)]; n.live() {
+		resp.CallerNode = c.nodeView(n)
+		resp.ObjectNode = resp.CallerNode
+	} else if n := c.objectNode(req.Caller); n != nil {
+		resp.ObjectNode = c.nodeView(n)
+	}
+	return resp, nil
+}
+
+// objectNode picks a node for a caller that has none, and spreads such callers by leaving the pick to a map's order.
+func (c *Core) objectNode(caller *pb.Caller) *node {
+	for n := range c.hosts[caller.GetHostId()] {
+		return n
+	}
+	var fallback *node
+	for _, n := range c.nodes {
+		if n.session != 0 && !n.Draining {
+			return n
+		}
+		if n.live() {
+			fallback = n
+		}
+	}
+	return fallback
+}
+
+// namespaceNames are the names in use in one namespace. A rank is found through its gang.
+type namespaceNames struct {
+	groups map[string]*group
+	gangs  map[string]*gang
+}
+
+// names returns those of a namespace, for reading only.
+func (c *Core) names(namespace string) namespaceNames {
+	if names := c.named[namespace]; names != nil {
+		return *names
+	}
+	return namespaceNames{}
+}
+
+// rename lets change add or delete names, and keeps no empty namespace.
+func (c *Core) rename(namespace string, change func(namespaceNames)) {
+	names := c.named[namespace]
+	if names == nil {
+		names = &namespaceNames{groups: map[string]*group{}, gangs: map[string]*gang{}}
+		c.named[namespace] = names
+	}
+	change(*names)
+	if len(names.groups)+len(names.gangs) == 0 {
+		delete(c.named, namespace)
+	}
+}
+
+// checkFreshID refuses an id that anything has or had. A repeated request is answered before this.
+func (c *Core) checkFreshID(of, id string) error {
+	switch {
+	case c.past.buried[id]:
+		return refused("the id %q was removed, and stays removed. Use a new one", id)
+	case c.groups[id] != nil || c.gangs[id] != nil || c.actors[id] != nil || c.claims[id] != nil:
+		return taken("the id %q belongs to something else. Use a new one for %s", id, of)
+	}
+	return nil
+}
+
+// A reference is a request that names its subject.
+type reference interface {
+	GetCaller() *pb.Caller
+	GetId() string
+	GetName() string
+}
+
+func checkReference(kind string, ref reference) error {
+	if ref.GetId() == "" && ref.GetName() == "" {
+		return invalid("say which %s: give its id or its name", kind)
+	}
+	return nil
+}
+
+func (c *Core) findGroup(ref reference) (*group, error) {
+	if err := checkReference("group", ref); err != nil {
+		return nil, err
+	}
+	if ref.GetId() != "" {
+		return c.groupByID(ref.GetId())
+	}
+	name, namespace := ref.GetName(), namespaceOf(ref.GetCaller())
+	groups := c.names(namespace).groups
+	if g := groups[name]; g != nil {
+		return g, nil
+	}
+	return nil, notFound("no group is named %.300q in namespace %.300q. %s", name, namespace, choices(name, maps.Keys(groups), len(groups)))
+}
+
+func (c *Core) groupByID(id string) (*group, error) {
+	if g := c.groups[id]; g != nil {
+		return g, nil
+	}
+	return nil, notFound("no group has the id %.80q: it was removed long ago, or never existed", id)
+}
+
+// findGang finds a gang or a lone actor by its own id or name, or by that of a rank. The actor is
+// nil if the reference is to a whole gang.
+func (c *Core) findGang(ref reference) (*gang, *actor, error) {
+	if err := checkReference("actor", ref); err != nil {
+		return nil, nil, err
+	}
+	if id := ref.GetId(); id != "" {
+		if a := c.actors[id]; a != nil {
+			return a.gang, a, nil
+		}
+		if g := c.gangs[id]; g != nil {
+			return g, nil, nil
+		}
+		return nil, nil, notFound("no actor has the id %.80q: it ended long ago, or never existed", id)
+	}
+	name, namespace := ref.GetName(), namespaceOf(ref.GetCaller())
+	gangs := c.names(namespace).gangs
+	if g, a := lookUp(gangs, name); g != nil {
+		return g, a, nil
+	}
+	return nil, nil, notFound("no actor is named %.300q in namespace %.300q. %s", name, namespace, choices(name, maps.Keys(gangs), len(gangs)))
+}
+
+func lookUp(gangs map[string]*gang, name string) (*gang, *actor) {
+	if g := gangs[name]; g != nil {
+		if g.Shape == nil {
+			return g, g.ranks[0]
+		}
+		return g, nil
+	}
+	slash := strings.LastIndexByte(name, '/')
+	g := gangs[name[:max(slash, 0)]]
+	rank, err := strconv.Atoi(name[slash+1:])
+	if g == nil || err != nil || rank < 0 || rank >= len(g.ranks) || g.ranks[rank].name() != name {
+		return nil, nil
+	}
+	return g, g.ranks[rank]
+}

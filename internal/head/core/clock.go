@@ -1,0 +1,119 @@
+package core
+
+import (
+	"cmp"
+	"container/heap"
+	"time"
+)
+
+// Timeouts say how long the head waits for others. A zero field takes its default.
+type Timeouts struct {
+	// Silence is how long an agent may say nothing before its stream is ended. The default is 6 s.
+	Silence time.Duration
+	// NodeGrace is how long after its last word a node with no stream is dead. The default is 10 s.
+	NodeGrace time.Duration
+	// GossipGrace replaces NodeGrace while gossip still reaches the node. The default is 60 s.
+	GossipGrace time.Duration
+	// JobGrace is how long a job outlives its stream. The default is half a second.
+	JobGrace time.Duration
+	// LeaderGrace is how long agents and drivers have to find a new leader. The default is 30 s.
+	LeaderGrace time.Duration
+}
+
+func (t Timeouts) withDefaults() Timeouts {
+	return Timeouts{
+		Silence:     cmp.Or(t.Silence, 6*time.Second),
+		NodeGrace:   cmp.Or(t.NodeGrace, 10*time.Second),
+		GossipGrace: cmp.Or(t.GossipGrace, time.Minute),
+		JobGrace:    cmp.Or(t.JobGrace, 500*time.Millisecond),
+		LeaderGrace: cmp.Or(t.LeaderGrace, 30*time.Second),
+	}
+}
+
+const (
+	// tick is the longest that the core asks to be left alone.
+	tick = time.Second
+	// maxStep is the most that one reading of the clock counts for. A longer gap means that the
+	// head itself stood still, and others are not to blame for what it did not hear meanwhile.
+	maxStep = tick + tick/4
+)
+
+// A clock keeps timers on the time for which this core has been running.
+type clock struct {
+	now     time.Time
+	lived   time.Duration
+	started uint64 // timers so far
+	timers  timerHeap
+}
+
+// A timer is part of the thing that it is for. The zero value is stopped.
+type timer struct {
+	at       time.Duration
+	order    uint64
+	position int // in the heap, from 1
+	fire     func()
+}
+
+func (k *clock) advance(now time.Time) {
+	k.lived += min(max(now.Sub(k.now), 0), maxStep)
+	k.now = now
+}
+
+// start has fire called after delay, in place of whatever t was to do.
+func (k *clock) start(t *timer, delay time.Duration, fire func()) {
+	k.stop(t)
+	k.started++
+	*t = timer{at: k.lived + delay, order: k.started, fire: fire}
+	heap.Push(&k.timers, t)
+}
+
+func (k *clock) stop(t *timer) {
+	if t.position > 0 {
+		heap.Remove(&k.timers, t.position-1)
+	}
+}
+
+func (k *clock) due() bool { return len(k.timers) > 0 && k.timers[0].at <= k.lived }
+
+func (k *clock) fire() {
+	for k.due() {
+		t := k.timers[0]
+		k.stop(t)
+		t.fire()
+	}
+}
+
+func (k *clock) wake() time.Time {
+	if len(k.timers) == 0 {
+		return k.now.Add(tick)
+	}
+	return k.now.Add(min(k.timers[0].at-k.lived, tick))
+}
+
+type timerHeap []*timer
+
+func (h timerHeap) Len() int { return len(h) }
+
+func (h timerHeap) Less(i, j int) bool {
+	return cmp.Or(cmp.Compare(h[i].at, h[j].at), cmp.Compare(h[i].order, h[j].order)) < 0
+}
+
+func (h timerHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].position, h[j].position = i+1, j+1
+}
+
+func (h *timerHeap) Push(x any) {
+	t := x.(*timer)
+	*h = append(*h, t)
+	t.position = len(*h)
+}
+
+func (h *timerHeap) Pop() any {
+	last := len(*h) - 1
+	t := (*h)[last]
+	(*h)[last] = nil
+	*h = (*h)[:last]
+	t.position = 0
+	return t
+}

@@ -1,0 +1,156 @@
+// Package core decides what should exist in a cluster: its nodes, jobs, groups and actors.
+//
+// A [Core] is a deterministic state machine with no I/O, clock or goroutines. Its caller tells it
+// the time with [Core.Advance], calls one method for each event, and collects what came of them
+// with [Core.Flush]. The caller owes two things: it commits an [Output]'s changes before it performs
+// the effects or passes on any answer given so far, and if a commit fails it drops the Core and
+// calls [Restore] again.
+//
+// Errors are gRPC statuses. Messages that go in or come out are shared, and nobody may modify them.
+package core
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/troupe-runtime/troupe/internal/store"
+	"github.com/troupe-runtime/troupe/pkg/scheduler"
+	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// A Session names one stream of an agent or a driver. The caller numbers them from 1.
+type Session uint64
+
+// Output is all that came of the events since the last [Core.Flush].
+type Output struct {
+	Changes []store.Change
+	Sends   []Send
+	Hangups []Hangup // to be done after Sends
+	Probes  []Probe
+	Changed []string // ids of the actors and groups that look different now
+	Events  []*pb.Event
+}
+
+// A Send is a message for an agent. It may be lost with its session.
+type Send struct {
+	Session Session
+	Message *pb.AttachResponse
+}
+
+// A Hangup ends a session's stream with Err, which is nil for a job that ended in good order.
+type Hangup struct {
+	Session Session
+	Err     error
+}
+
+// A Probe asks the caller to dial a node's agent, to ask gossip about it, and to tell [Core.Probed].
+type Probe struct{ Node *pb.Node }
+
+// A Core is the state of a cluster under one leader. It is not safe for concurrent use.
+type Core struct {
+	clusterID string
+	term      uint64
+	timeouts  Timeouts
+	clock     clock
+	sequence  uint64 // orders arrivals and ends
+
+	scheduler *scheduler.Scheduler
+	nextStep  timer
+	reasons   map[string]*pb.Reason // worked out since the last change
+
+	nodes  map[string]*node      // by name
+	hosts  map[string]set[*node] // live nodes by host id
+	agents map[Session]*node     // attached nodes
+	jobs   map[string]*job       // by id, as are the next four
+	groups map[string]*group     // recently removed ones too
+	gangs  map[string]*gang      // recently dead ones too
+	actors map[string]*actor     // the ranks of those gangs
+	claims map[string]*claim
+	named  map[string]*namespaceNames // by namespace
+
+	past    past
+	events  eventLog
+	journal journal
+	out     Output
+}
+
+// Flush returns what has come of the events since it was last called.
+func (c *Core) Flush() (Output, error) {
+	out := c.out
+	c.out = Output{}
+	var err error
+	out.Changes, err = c.journal.flush()
+	return out, err
+}
+
+// Advance tells the time and does what is due. Call it before each event, and by [Core.Wake] at the latest.
+func (c *Core) Advance(now time.Time) {
+	c.clock.advance(now)
+	if c.clock.due() {
+		c.settle()
+	}
+}
+
+// Wake returns when [Core.Advance] must next be called.
+func (c *Core) Wake() time.Time { return c.clock.wake() }
+
+// settle ends every event that changes something: it does what is due and places what now fits.
+func (c *Core) settle() {
+	c.reasons = nil
+	for again := true; again; again = c.clock.due() {
+		c.clock.fire()
+		changes, wake := c.scheduler.Step(scheduler.Time(c.clock.lived))
+		for _, change := range changes {
+			if change.Gang {
+				c.gangSettled(change)
+			} else {
+				c.groupSettled(change)
+			}
+		}
+		if wake == 0 {
+			c.clock.stop(&c.nextStep)
+		} else {
+			c.clock.start(&c.nextStep, max(time.Duration(wake)-c.clock.lived, time.Millisecond), func() {})
+		}
+	}
+}
+
+func (c *Core) next() uint64 {
+	c.sequence++
+	return c.sequence
+}
+
+func (c *Core) timestamp() *timestamppb.Timestamp { return timestamppb.New(c.clock.now) }
+
+func (c *Core) changed(id string) { c.out.Changed = append(c.out.Changed, id) }
+
+func (c *Core) hangUp(session Session, err error) {
+	c.out.Hangups = append(c.out.Hangups, Hangup{session, err})
+}
+
+type keyed interface {
+	comparable
+	key() string
+}
+
+// A set is walked in order of key, because a map's order would make equal runs differ.
+type set[T keyed] map[T]struct{}
+
+func (s *set[T]) add(member T) {
+	if *s == nil {
+		*s = set[T]{}
+	}
+	(*s)[member] = struct{}{}
+}
+
+// sorted returns a copy, so the set may change while that is walked.
+func (s set[T]) sorted() []T {
+	if len(s) == 0 {
+		return nil
+	}
+	return slices.SortedFunc(maps.Keys(s), func(a, b T) int { return cmp.Compare(a.key(), b.key()) })
+}

@@ -1,0 +1,205 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	statev1 "github.com/troupe-runtime/troupe/proto/troupe/state/v1"
+	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+const (
+	// An incarnation that lasts this long ends a streak of failures.
+	steadyLife = 10 * time.Second
+	// A streak has this many restarts at once. After those each waits twice as long as the last.
+	promptRestarts = 5
+	firstBackOff   = 100 * time.Millisecond
+	maxBackOff     = 10 * time.Second
+
+	// A worker that is not gone this long after it should be is shown as stuck.
+	stuckAfter = 10 * time.Second
+)
+
+// verdict returns the death of a gang that the head ends as a whole.
+func (c *Core) verdict(g *gang, cause pb.Death_Cause, how string) *pb.Death {
+	death := &pb.Death{Cause: cause, Message: fmt.Sprintf("%v %s", g, how), ActorId: g.Id, Incarnation: g.Incarnation, Time: c.timestamp()}
+	if g.Shape == nil && g.Phase == statev1.Gang_PHASE_RUNNING {
+		death.Node = g.ranks[0].worker.Node
+	}
+	return death
+}
+
+// blame adds who and where to a death that says only how a worker ended.
+func (c *Core) blame(a *actor, death *pb.Death) *pb.Death {
+	death.Message = fmt.Sprintf("%v on node %q %s", a, a.worker.Node, death.Message)
+	death.ActorId, death.Incarnation, death.Node, death.Time = a.id, a.worker.Incarnation, a.worker.Node, c.timestamp()
+	if a.gang.Shape != nil {
+		death.Rank = new(uint32(a.rank))
+	}
+	return death
+}
+
+// exited handles the end of a worker that should be running.
+func (c *Core) exited(a *actor, reported *pb.Death) {
+	g := a.gang
+	death := c.blame(a, cmp.Or(proto.CloneOf(reported), &pb.Death{Cause: pb.Death_CAUSE_CRASHED, Message: "ended"}))
+	switch {
+	case death.Cause == pb.Death_CAUSE_FINISHED && g.Interface == nil && g.finished+1 < len(g.ranks):
+		a.worker.Finish = death
+		g.finished++
+		c.endChildren(a)
+	case death.Cause == pb.Death_CAUSE_FINISHED, death.Cause == pb.Death_CAUSE_CONSTRUCTOR_FAILED:
+		c.end(g, death)
+	case death.Cause == pb.Death_CAUSE_START_FAILED && g.Incarnation == 1:
+		c.end(g, death) // What has never started is wrong, not unlucky.
+	default:
+		c.fail(g, death)
+	}
+}
+
+// fail ends a running incarnation, and has another follow if the gang has restarts left.
+func (c *Core) fail(g *gang, death *pb.Death) {
+	if !g.hasRestarts() {
+		c.end(g, death)
+		return
+	}
+	if c.clock.lived-g.since >= steadyLife {
+		g.Streak = 0
+	}
+	g.Streak++
+	g.Incarnation++
+	g.Death = death
+	c.gangEvent(g, "restarts: %s", death.Message)
+	c.setPhase(g, statev1.Gang_PHASE_RESTARTING)
+	c.stopWorkers(g)
+}
+
+// end makes a gang dead for good. Its name is free at once, and its resources when its workers are gone.
+func (c *Core) end(g *gang, death *pb.Death) {
+	if g.dead() {
+		return
+	}
+	was := g.Phase
+	g.Death, g.program = death, nil
+	c.gangEvent(g, "ended: %s", death.Message)
+	c.journal.delete(programKey + g.Id)
+	c.setPhase(g, statev1.Gang_PHASE_DEAD)
+	c.unlinkGang(g)
+	if j := c.jobs[g.Creator.JobId]; j != nil {
+		j.dying.add(g)
+	}
+	if was == statev1.Gang_PHASE_WAITING {
+		c.scheduler.RemoveGang(g.Id)
+	}
+	if was == statev1.Gang_PHASE_RUNNING {
+		c.stopWorkers(g)
+	} else if g.workers == 0 {
+		c.vacated(g)
+	}
+	for _, a := range g.ranks {
+		c.removeOrphans(a.owns.groups)
+	}
+}
+
+// stopWorkers ends the workers of the incarnation that was running, and all that they spawned.
+func (c *Core) stopWorkers(g *gang) {
+	c.awaitWorkers(g)
+	for _, a := range g.ranks {
+		switch {
+		case a.node == nil:
+		case a.started():
+			c.stop(a.node, a.workerKey())
+		default:
+			c.gone(a)
+		}
+	}
+	for _, a := range g.ranks {
+		c.endChildren(a)
+	}
+}
+
+func (c *Core) endChildren(a *actor) {
+	for _, child := range a.owns.gangs.sorted() {
+		c.end(child, c.verdict(child, pb.Death_CAUSE_OWNER_ENDED, fmt.Sprintf("ended with its creator, %v", a)))
+	}
+}
+
+// awaitWorkers says so if a stopped gang's workers do not go.
+func (c *Core) awaitWorkers(g *gang) {
+	c.clock.start(&g.timer, stuckAfter, func() {
+		for _, a := range g.ranks {
+			if n := a.node; n != nil && n.session != 0 {
+				n.stuck.add(a)
+				c.nodeEvent(n, "a process of %v will not die, and keeps what it holds out of use", a)
+			}
+		}
+	})
+}
+
+// gone frees what a worker held, now that no process of it is left.
+func (c *Core) gone(a *actor) {
+	n, g := a.node, a.gang
+	if n == nil {
+		return
+	}
+	if a.alone {
+		c.scheduler.RemoveGang(a.loneID())
+	} else {
+		c.scheduler.Release(g.Id, a.rank)
+	}
+	a.node, a.alone, a.worker.Phase = nil, false, pb.WorkerStatus_PHASE_GONE
+	c.saveWorker(a)
+	c.releaseClaims(a.owns.claims)
+	delete(n.workers, a)
+	delete(n.stuck, a)
+	if a.worker.Hold == statev1.Worker_HOLD_EVICTED {
+		c.applyDrain(n)
+	}
+	if g.workers--; g.workers == 0 {
+		c.vacated(g)
+	}
+}
+
+// vacated moves on a stopped gang that has no worker left. It does so by a timer, even at once,
+// so that it happens after the event at hand and not in the middle of it.
+func (c *Core) vacated(g *gang) {
+	switch g.Phase {
+	case statev1.Gang_PHASE_RESTARTING:
+		c.clock.start(&g.timer, backOff(g.Streak), func() { c.requeue(g) })
+	case statev1.Gang_PHASE_DEAD:
+		c.clock.start(&g.timer, 0, func() { c.retire(g) })
+	}
+}
+
+func backOff(streak uint32) time.Duration {
+	if streak <= promptRestarts {
+		return 0
+	}
+	return min(firstBackOff<<min(streak-promptRestarts-1, 20), maxBackOff)
+}
+
+// requeue asks for a place for the next incarnation. It waits for nodes, since one may be coming back.
+func (c *Core) requeue(g *gang) {
+	request, err := g.request()
+	if err == nil {
+		err = c.scheduler.RestoreGang(request, nil)
+	}
+	if err != nil {
+		c.end(g, c.verdict(g, pb.Death_CAUSE_GROUP_ENDED, fmt.Sprintf("cannot be placed again: %v", err)))
+		return
+	}
+	c.setPhase(g, statev1.Gang_PHASE_WAITING)
+}
+
+func (c *Core) retire(g *gang) {
+	g.Ended, g.layout = c.next(), nil
+	c.saveGang(g)
+	c.rememberGang(g)
+	if j := c.jobs[g.Creator.JobId]; j != nil {
+		delete(j.dying, g)
+		c.closeIfQuiet(j)
+	}
+}

@@ -1,0 +1,297 @@
+package core
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/troupe-runtime/troupe/pkg/scheduler"
+	statev1 "github.com/troupe-runtime/troupe/proto/troupe/state/v1"
+	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// A node is one run of an agent. Its report is replaced and never modified, because answers share it.
+type node struct {
+	*statev1.Node
+	workers set[*actor] // that are not gone
+	stuck   set[*actor] // those of them that should have gone long ago
+	usage   map[uint32]*pb.GpuUsage
+
+	session    Session       // 0 while its stream is down
+	heard      time.Duration // when it last spoke, or this leader began
+	grace      time.Duration // how long after that it is dead
+	probes     int           // since its stream went down
+	probing    bool          // whether an answer is owed
+	peersReach bool          // as of the latest answer
+	liveness   timer
+	eviction   timer
+}
+
+func (n *node) key() string { return n.Report.Name }
+
+func (n *node) live() bool { return n != nil && n.Ended == 0 }
+
+func (n *node) hostID() string { return n.Report.Endpoint.GetHostId() }
+
+func (n *node) gpu(index uint32) *pb.Gpu {
+	for _, g := range n.Report.Gpus {
+		if g.Index == index {
+			return g
+		}
+	}
+	return nil
+}
+
+func (c *Core) saveNode(n *node) { c.journal.put(nodeKey+n.key(), n.Node) }
+
+func (c *Core) nodeEvent(n *node, format string, args ...any) {
+	c.event("node", n.Report.Id, n.key(), format, args...)
+}
+
+func (c *Core) findNode(name string) (*node, error) {
+	if n := c.nodes[name]; n != nil {
+		return n, nil
+	}
+	return nil, notFound("no node is named %.300q. %s", name, choices(name, maps.Keys(c.nodes), len(c.nodes)))
+}
+
+// indexNode makes a node known to all but the scheduler.
+func (c *Core) indexNode(n *node) {
+	c.nodes[n.key()] = n
+	if host := n.hostID(); host != "" && n.live() {
+		onHost := c.hosts[host]
+		onHost.add(n)
+		c.hosts[host] = onHost
+	}
+}
+
+// offer gives a node to the scheduler, with every device in use.
+func (c *Core) offer(n *node) error {
+	offered, err := toNode(n.Report)
+	if err != nil {
+		return err
+	}
+	return c.scheduler.AddNode(offered)
+}
+
+// restrict takes out of use what must be, on a node that has just been offered.
+func (c *Core) restrict(n *node) {
+	for _, g := range n.Report.Gpus {
+		if g.Fault != "" {
+			c.setHealthy(n, g.Index, false) // Whatever was on the device was dealt with when it failed.
+		}
+	}
+	c.applyDrain(n)
+}
+
+func (c *Core) setHealthy(n *node, index uint32, healthy bool) scheduler.Loss {
+	loss, err := c.scheduler.SetHealthy(n.key(), int(index), healthy)
+	must(err)
+	return loss
+}
+
+// applyDrain keeps work off a node that is drained, or that still runs workers that were evicted.
+func (c *Core) applyDrain(n *node) {
+	closed := n.Draining
+	for a := range n.workers {
+		closed = closed || a.worker.Hold == statev1.Worker_HOLD_EVICTED
+	}
+	if n.live() {
+		must(c.scheduler.SetDraining(n.key(), closed))
+	}
+}
+
+// must is for a refusal that can only mean that the core and its scheduler disagree. The shell
+// answers a panic by restoring both from the records.
+func must(err error) {
+	if err != nil {
+		panic(fmt.Errorf("the head and its scheduler disagree: %w", err))
+	}
+}
+
+// nodeDied declares a node dead. Its agent kills its workers before it comes back, so they count as gone.
+func (c *Core) nodeDied(n *node, why string) {
+	n.Ended, n.Reason, n.usage = c.next(), why, nil
+	c.saveNode(n)
+	c.bury(nodeKey + n.Report.Id)
+	c.nodeEvent(n, "is dead: %s", why)
+	c.clock.stop(&n.liveness)
+	c.clock.stop(&n.eviction)
+	if delete(c.hosts[n.hostID()], n); len(c.hosts[n.hostID()]) == 0 {
+		delete(c.hosts, n.hostID())
+	}
+	workers := n.workers.sorted()
+	c.lose(c.scheduler.RemoveNode(n.key()), workers, pb.Death_CAUSE_NODE_LOST, fmt.Sprintf("node %q died (%s)", n.key(), why))
+	for _, a := range workers {
+		c.gone(a)
+	}
+	c.rememberNode(n)
+}
+
+// lose acts on bundles and workers that have lost what they ran on, because of what happened.
+func (c *Core) lose(loss scheduler.Loss, victims []*actor, cause pb.Death_Cause, happened string) {
+	var failed []*group
+	for _, lost := range loss.Bundles {
+		g := c.groups[lost.Group]
+		victims = append(victims, c.dropBundles(g, func(index uint32) bool {
+			_, found := slices.BinarySearch(lost.Indices, int(index))
+			return found
+		})...)
+		g.Group.State = pb.Group_STATE_WAITING
+		c.groupEvent(g, "lost %d of its bundles: %s", len(lost.Indices), happened)
+		if g.Group.Spec.FailOnLoss {
+			g.Group.Reason = &pb.Reason{Message: fmt.Sprintf("it lost bundle %d when %s", lost.Indices[0], happened), Bundle: new(uint32(lost.Indices[0]))}
+			failed = append(failed, g)
+		}
+	}
+	for _, a := range victims {
+		if !a.running() {
+			continue
+		}
+		death := c.blame(a, &pb.Death{Cause: cause, Message: "was lost: " + happened})
+		if slices.Contains(failed, c.groups[a.gang.Spec.Placement.GroupId]) {
+			c.end(a.gang, death)
+		} else {
+			c.fail(a.gang, death)
+		}
+	}
+	for _, g := range failed {
+		if g.live() {
+			c.dissolve(g, pb.Group_STATE_FAILED, "failed: "+g.Group.Reason.Message)
+		}
+	}
+}
+
+// unhouse records that workers have lost their bundles or devices but still hold them, and returns their actors.
+func (c *Core) unhouse(ranks []scheduler.Rank) []*actor {
+	var actors []*actor
+	for _, rank := range ranks {
+		if a := c.actorAt(rank.Gang, rank.Index); a != nil {
+			a.worker.Hold = statev1.Worker_HOLD_NODE
+			c.saveWorker(a)
+			actors = append(actors, a)
+		}
+	}
+	return actors
+}
+
+// DrainNode answers the request of that name.
+func (c *Core) DrainNode(req *pb.DrainNodeRequest) (*pb.DrainNodeResponse, error) {
+	n, err := c.findNode(req.Name)
+	if err != nil {
+		return nil, err
+	}
+	if after := req.EvictAfter; after != nil && (req.Undo || !after.IsValid() || after.AsDuration() < 0) {
+		return nil, invalid("the time after which to evict must be zero or more, and cannot go with undoing a drain")
+	}
+	n.Draining, n.EvictAfter = !req.Undo, req.EvictAfter
+	if req.Undo {
+		c.nodeEvent(n, "takes work again")
+	} else {
+		c.nodeEvent(n, "is draining")
+	}
+	c.saveNode(n)
+	c.applyDrain(n)
+	c.awaitEviction(n)
+	c.settle()
+	return &pb.DrainNodeResponse{Node: c.nodeView(n)}, nil
+}
+
+func (c *Core) awaitEviction(n *node) {
+	const century = 100 * 365 * 24 * time.Hour // keeps the timer from overflowing
+	c.clock.stop(&n.eviction)
+	if n.EvictAfter != nil && n.live() {
+		c.clock.start(&n.eviction, min(n.EvictAfter.AsDuration(), century), func() { c.evict(n) })
+	}
+}
+
+// evict treats what is on a node as lost with it, though the node lives on.
+func (c *Core) evict(n *node) {
+	n.EvictAfter = nil
+	c.saveNode(n)
+	c.nodeEvent(n, "evicts what is left on it")
+	workers := n.workers.sorted()
+	for _, a := range workers {
+		a.worker.Hold = statev1.Worker_HOLD_EVICTED
+		c.saveWorker(a)
+	}
+	loss := c.scheduler.RemoveNode(n.key())
+	must(c.offer(n))
+	c.restrict(n)
+	c.lose(loss, workers, pb.Death_CAUSE_DRAINED, fmt.Sprintf("node %q was drained", n.key()))
+}
+
+func (c *Core) setFault(n *node, index uint32, fault string) {
+	n.Report = proto.CloneOf(n.Report)
+	n.gpu(index).Fault = fault
+	c.saveNode(n)
+}
+
+func (c *Core) gpuFailed(n *node, index uint32, fault string) {
+	if g := n.gpu(index); g == nil || g.Fault != "" || fault == "" {
+		return
+	}
+	c.setFault(n, index, fault)
+	c.nodeEvent(n, "GPU %d is out of use: %s", index, fault)
+	loss := c.setHealthy(n, index, false)
+	c.lose(loss, c.unhouse(loss.Ranks), pb.Death_CAUSE_GPU_FAULT, fmt.Sprintf("GPU %d of node %q failed (%s)", index, n.key(), fault))
+}
+
+// RestoreGpu answers the request of that name.
+func (c *Core) RestoreGpu(req *pb.RestoreGpuRequest) (*pb.RestoreGpuResponse, error) {
+	n, err := c.findNode(req.Node)
+	if err != nil {
+		return nil, err
+	}
+	switch g := n.gpu(req.Index); {
+	case g == nil:
+		var indices []uint32
+		for _, g := range n.Report.Gpus {
+			indices = append(indices, g.Index)
+		}
+		return nil, notFound("node %q has no GPU %d. Its GPUs are %v", n.key(), req.Index, indices)
+	case g.Fault == "":
+		return &pb.RestoreGpuResponse{}, nil
+	case n.live() && n.session == 0:
+		return nil, errOutOfTouch(n)
+	}
+	c.setFault(n, req.Index, "")
+	c.nodeEvent(n, "GPU %d was put back in use", req.Index)
+	if n.live() {
+		c.setHealthy(n, req.Index, true)
+		c.send(n, &pb.AttachResponse{Kind: &pb.AttachResponse_RestoreGpu{RestoreGpu: req.Index}})
+		c.settle()
+	}
+	return &pb.RestoreGpuResponse{}, nil
+}
+
+func errOutOfTouch(n *node) error {
+	if !n.live() {
+		return refused("node %q is dead: %s", n.key(), n.Reason)
+	}
+	return refused("the agent of node %q is out of touch with the head. Try again when it is back", n.key())
+}
+
+// PrepareCheck returns the session of a node's agent, and the query that has it check its node.
+func (c *Core) PrepareCheck(name string) (Session, *pb.CheckQuery, error) {
+	const maxPeers = 16 // so that checking every node is not quadratic
+	n, err := c.findNode(name)
+	if err != nil {
+		return 0, nil, err
+	}
+	if n.session == 0 {
+		return 0, nil, errOutOfTouch(n)
+	}
+	query := &pb.CheckQuery{}
+	for _, peer := range c.agents {
+		if peer != n && peer.Report.Endpoint != nil {
+			if query.Peers = append(query.Peers, peer.Report.Endpoint); len(query.Peers) == maxPeers {
+				break
+			}
+		}
+	}
+	return n.session, query, nil
+}

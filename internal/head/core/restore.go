@@ -1,0 +1,291 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/troupe-runtime/troupe/pkg/scheduler"
+	statev1 "github.com/troupe-runtime/troupe/proto/troupe/state/v1"
+	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// Config is what a Core needs beside its records.
+type Config struct {
+	NewClusterID string // used only if there are no records
+	Term         uint64
+	Timeouts     Timeouts
+}
+
+// Restore returns the Core that records describe, with every timer started afresh. It places and
+// ends nothing before the first [Core.Advance], so until then it shows exactly what was committed.
+func Restore(config Config, records map[string][]byte, now time.Time) (*Core, error) {
+	c := &Core{
+		term: config.Term, timeouts: config.Timeouts.withDefaults(), clock: clock{now: now},
+		scheduler: scheduler.New(scheduler.Options{}),
+		nodes:     map[string]*node{}, hosts: map[string]set[*node]{}, agents: map[Session]*node{},
+		jobs: map[string]*job{}, groups: map[string]*group{}, gangs: map[string]*gang{}, actors: map[string]*actor{},
+		claims: map[string]*claim{}, named: map[string]*namespaceNames{}, past: past{buried: map[string]bool{}},
+	}
+	if len(records) == 0 {
+		c.clusterID = config.NewClusterID
+		c.journal.put(ClusterKey, &statev1.Cluster{Format: Format, Id: c.clusterID})
+		return c, nil
+	}
+	var cluster statev1.Cluster
+	if err := proto.Unmarshal(records[ClusterKey], &cluster); err != nil || cluster.Format == 0 {
+		return nil, fmt.Errorf("the head's state is damaged: record %q is missing or unreadable", ClusterKey)
+	}
+	if cluster.Format > Format {
+		return nil, fmt.Errorf("the head's state has format %d, and this Troupe reads up to format %d. Run a newer release", cluster.Format, Format)
+	}
+	c.clusterID = cluster.Id
+	if err := c.restore(records); err != nil {
+		return nil, fmt.Errorf("the head's state is damaged: %w", err)
+	}
+	c.clock.start(&c.nextStep, 0, func() {})
+	return c, nil
+}
+
+// decoded holds records by kind, and then by the rest of their keys.
+type decoded struct {
+	nodes      map[string]*statev1.Node
+	jobs       map[string]*statev1.Job
+	groups     map[string]*statev1.Group
+	gangs      map[string]*statev1.Gang
+	programs   map[string]*statev1.Program
+	workers    map[string]*statev1.Worker
+	claims     map[string]*statev1.Claim
+	tombstones map[string]*statev1.Tombstone
+}
+
+func decode(records map[string][]byte) (*decoded, error) {
+	d := &decoded{}
+	for key, value := range records {
+		split := strings.IndexByte(key, '/') + 1
+		var record proto.Message
+		switch id := key[split:]; key[:split] {
+		case nodeKey:
+			record = newEntry(&d.nodes, id)
+		case jobKey:
+			record = newEntry(&d.jobs, id)
+		case groupKey:
+			record = newEntry(&d.groups, id)
+		case gangKey:
+			record = newEntry(&d.gangs, id)
+		case programKey:
+			record = newEntry(&d.programs, id)
+		case workerKey:
+			record = newEntry(&d.workers, id)
+		case claimKey:
+			record = newEntry(&d.claims, id)
+		case tombstoneKey:
+			record = newEntry(&d.tombstones, id)
+		default:
+			continue
+		}
+		if err := proto.Unmarshal(value, record); err != nil {
+			return nil, fmt.Errorf("record %q: %w", key, err)
+		}
+	}
+	return d, nil
+}
+
+func newEntry[T any](m *map[string]*T, id string) *T {
+	if *m == nil {
+		*m = map[string]*T{}
+	}
+	(*m)[id] = new(T)
+	return (*m)[id]
+}
+
+// inOrder returns the keys of records by their place in the sequence, which it moves past them all.
+func inOrder[T any](c *Core, records map[string]T, place func(T) uint64) []string {
+	for _, record := range records {
+		c.sequence = max(c.sequence, place(record))
+	}
+	return slices.SortedFunc(maps.Keys(records), func(a, b string) int {
+		return cmp.Or(cmp.Compare(place(records[a]), place(records[b])), cmp.Compare(a, b))
+	})
+}
+
+func (c *Core) restore(records map[string][]byte) error {
+	d, err := decode(records)
+	if err != nil {
+		return err
+	}
+	for _, id := range inOrder(c, d.tombstones, (*statev1.Tombstone).GetEnded) {
+		c.rememberTombstone(id)
+	}
+	for _, id := range slices.Sorted(maps.Keys(d.jobs)) {
+		c.jobs[id] = &job{id: id}
+		c.awaitDriver(c.jobs[id], c.timeouts.LeaderGrace)
+	}
+	nodes := inOrder(c, d.nodes, (*statev1.Node).GetEnded)
+	for _, name := range nodes {
+		if err := c.restoreNode(d.nodes[name]); err != nil {
+			return fmt.Errorf("node %q: %w", name, err)
+		}
+	}
+	// Every actor is known first, because any may own a group, a gang or a claim.
+	gangs := inOrder(c, d.gangs, func(g *statev1.Gang) uint64 { return max(g.Arrival, g.Ended) })
+	for _, id := range gangs {
+		c.indexGang(newGang(d.gangs[id], d.programs[id]))
+	}
+	for _, id := range inOrder(c, d.groups, func(g *statev1.Group) uint64 { return max(g.Arrival, g.Ended) }) {
+		if err := c.restoreGroup(&group{groupRecord: d.groups[id]}); err != nil {
+			return fmt.Errorf("group %q: %w", id, err)
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(d.claims)) {
+		if err := c.restoreClaim(&claim{d.claims[id]}); err != nil {
+			return fmt.Errorf("claim %q: %w", id, err)
+		}
+	}
+	for _, id := range gangs {
+		if err := c.restoreGang(c.gangs[id], d.workers); err != nil {
+			return fmt.Errorf("actor %q: %w", id, err)
+		}
+	}
+	for _, name := range nodes {
+		if n := c.nodes[name]; n.live() {
+			c.restrict(n)
+		}
+	}
+	return nil
+}
+
+func (c *Core) restoreNode(record *statev1.Node) error {
+	n := &node{Node: record, grace: c.timeouts.LeaderGrace, probes: 1}
+	c.indexNode(n)
+	if !n.live() {
+		c.rememberNode(n)
+		return nil
+	}
+	c.clock.start(&n.liveness, min(probeEvery, n.grace), func() { c.watchAbsence(n) })
+	c.awaitEviction(n)
+	return c.offer(n)
+}
+
+func (c *Core) restoreGroup(g *group) error {
+	c.indexGroup(g)
+	if g.Ended != 0 {
+		c.rememberGroup(g)
+	}
+	if !g.live() {
+		return nil
+	}
+	request, err := g.request()
+	if err != nil {
+		return err
+	}
+	var slots []scheduler.Slot
+	if len(g.Group.Bundles) > 0 {
+		slots = make([]scheduler.Slot, len(g.bundles))
+	}
+	for _, b := range g.Group.Bundles {
+		slots[b.Index] = bundleSlot(b)
+	}
+	return c.scheduler.RestoreGroup(request, slots)
+}
+
+func bundleSlot(b *pb.PlacedBundle) scheduler.Slot {
+	return scheduler.Slot{Node: b.Node, Bundle: int(b.Index), Devices: convert[int](b.Gpus)}
+}
+
+func (c *Core) restoreClaim(cl *claim) error {
+	g := c.groups[cl.GroupId]
+	if g == nil || g.placed(cl.Bundle) == nil {
+		return fmt.Errorf("bundle %d of group %q is not placed", cl.Bundle, cl.GroupId)
+	}
+	c.indexClaim(cl)
+	return c.scheduler.RestoreGang(cl.request(), []scheduler.Slot{bundleSlot(g.placed(cl.Bundle))})
+}
+
+func (c *Core) restoreGang(g *gang, workers map[string]*statev1.Worker) error {
+	for _, a := range g.ranks {
+		a.worker = workers[a.id]
+		if a.worker == nil || a.worker.Phase == pb.WorkerStatus_PHASE_GONE {
+			continue
+		}
+		n := c.nodes[a.worker.Node]
+		if !n.live() {
+			return fmt.Errorf("it runs on node %q, which does not live", a.worker.Node)
+		}
+		c.house(a, n)
+	}
+	if g.Ended != 0 {
+		c.rememberGang(g)
+		return nil
+	}
+	if !g.dead() {
+		c.linkGang(g)
+	}
+	request, err := g.request()
+	switch {
+	case err != nil:
+		return err
+	case g.Phase == statev1.Gang_PHASE_WAITING:
+		return c.scheduler.RestoreGang(request, nil)
+	case g.workers == 0:
+		c.vacated(g)
+		return nil
+	case g.Lease == pb.LeaseState_LEASE_STATE_PARKED:
+		return nil
+	}
+	return c.restoreWorkers(g, request)
+}
+
+// restoreWorkers gives back to a gang's workers what they hold.
+func (c *Core) restoreWorkers(g *gang, request scheduler.Gang) error {
+	if g.Phase != statev1.Gang_PHASE_RUNNING {
+		c.awaitWorkers(g)
+	}
+	slots := make([]scheduler.Slot, len(g.ranks))
+	together := false
+	for rank, a := range g.ranks {
+		if a.worker.Finish != nil {
+			g.finished++
+		}
+		switch {
+		case a.node == nil || a.worker.Hold == statev1.Worker_HOLD_EVICTED:
+		case a.running():
+			slots[rank], together = a.slot(), true
+		default:
+			if err := c.restoreAlone(a, request); err != nil {
+				return err
+			}
+		}
+	}
+	if !together {
+		return nil
+	}
+	err := c.scheduler.RestoreGang(request, slots)
+	if g.Lease == pb.LeaseState_LEASE_STATE_BLOCKED {
+		c.scheduler.Yield(g.Id, 0)
+	}
+	return err
+}
+
+func (c *Core) restoreAlone(a *actor, of scheduler.Gang) error {
+	a.alone = true
+	slot := a.slot()
+	request := scheduler.Gang{ID: a.loneID(), Name: of.Name, Resources: of.Resources, Arrival: of.Arrival}
+	if slot.Bundle != scheduler.NoBundle {
+		request.Group, request.Bundles, request.WholeBundle = of.Group, []int{slot.Bundle}, of.WholeBundle
+	} else if of.WholeBundle {
+		var err error
+		if request.Resources, err = toResources(a.worker.Resources); err != nil {
+			return err
+		}
+	}
+	return c.scheduler.RestoreGang(request, []scheduler.Slot{slot})
+}
+
+// Check reports the first broken promise of placement. It takes long, and is for tests.
+func (c *Core) Check() error { return c.scheduler.Check() }

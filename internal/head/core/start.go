@@ -1,0 +1,155 @@
+package core
+
+import (
+	"slices"
+
+	"github.com/troupe-runtime/troupe/pkg/scheduler"
+	statev1 "github.com/troupe-runtime/troupe/proto/troupe/state/v1"
+	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// gangSettled starts an incarnation that has been given a place. Rank 0 goes first, because its
+// agent picks the port at which the others meet it.
+func (c *Core) gangSettled(change scheduler.Change) {
+	g := c.gangs[change.ID]
+	if g == nil || g.Phase != statev1.Gang_PHASE_WAITING || change.State != scheduler.Placed {
+		return
+	}
+	first := c.nodes[change.Slots[0].Node]
+	g.SingleHost, g.Met, g.RendezvousPort, g.finished, g.layout, g.since = true, false, 0, 0, nil, c.clock.lived
+	for rank, slot := range change.Slots {
+		a, n := g.ranks[rank], c.nodes[slot.Node]
+		a.worker = &statev1.Worker{
+			Incarnation: g.Incarnation, Node: n.key(), NodeId: n.Report.Id, Ip: n.Report.Ip, Gpus: convert[uint32](slot.Devices),
+		}
+		if slot.Bundle != scheduler.NoBundle {
+			a.worker.Bundle = new(uint32(slot.Bundle))
+		}
+		if p := g.Spec.Placement; p.WholeBundle {
+			a.worker.Resources = c.groups[p.GroupId].bundles[slot.Bundle].GetResources()
+		}
+		g.SingleHost = g.SingleHost && (n == first || n.hostID() != "" && n.hostID() == first.hostID())
+		c.house(a, n)
+		c.saveWorker(a)
+	}
+	c.setPhase(g, statev1.Gang_PHASE_RUNNING)
+	c.gangEvent(g, "incarnation %d starts on node %q", g.Incarnation, first.key())
+	c.start(g.ranks[0])
+}
+
+// house notes that an actor has a worker on n.
+func (c *Core) house(a *actor, n *node) {
+	a.node = n
+	a.gang.workers++
+	n.workers.add(a)
+}
+
+func (c *Core) start(a *actor) {
+	c.send(a.node, &pb.AttachResponse{Kind: &pb.AttachResponse_Start{Start: a.assignment()}})
+}
+
+// meet starts the ranks that waited for rank 0.
+func (c *Core) meet(g *gang, port uint32) {
+	g.Met, g.RendezvousPort = true, port
+	c.saveGang(g)
+	for _, a := range g.ranks[1:] {
+		c.start(a)
+	}
+}
+
+func (a *actor) assignment() *pb.Assignment {
+	g := a.gang
+	out := &pb.Assignment{
+		ActorId: a.id, Incarnation: a.worker.Incarnation, Spec: withProgram(g.Spec, g.program),
+		Creator: g.Creator, Bundle: a.worker.Bundle, Gpus: a.worker.Gpus,
+	}
+	out.Spec.Name, out.Spec.Resources = a.name(), a.resources()
+	if g.Shape == nil {
+		return out
+	}
+	if g.layout == nil {
+		g.layout = layOut(g.ranks)
+	}
+	here := g.layout[a.worker.Node]
+	localRank, _ := slices.BinarySearch(here.ranks, a.rank)
+	out.Rank = &pb.Rank{
+		GangId: g.Id, GangName: g.Spec.Name, Shape: g.Shape, Rank: uint32(a.rank),
+		LocalRank: uint32(localRank), LocalSize: uint32(len(here.ranks)), LocalGpus: here.gpus,
+		NodeRank: here.position, NodeCount: uint32(len(g.layout)), SingleHost: g.SingleHost,
+		RendezvousIp: g.ranks[0].worker.Ip,
+	}
+	if a.rank > 0 {
+		out.Rank.RendezvousPort = g.RendezvousPort
+	}
+	return out
+}
+
+func (a *actor) resources() *pb.Resources {
+	if whole := a.worker.GetResources(); whole != nil {
+		return whole
+	}
+	return a.gang.Spec.Resources
+}
+
+// nodeRanks is one node's part of a gang.
+type nodeRanks struct {
+	position uint32 // among the gang's nodes, in order of their first ranks
+	ranks    []int
+	gpus     []uint32
+}
+
+func layOut(ranks []*actor) map[string]*nodeRanks {
+	layout := map[string]*nodeRanks{}
+	for _, a := range ranks {
+		here := layout[a.worker.Node]
+		if here == nil {
+			here = &nodeRanks{position: uint32(len(layout))}
+			layout[a.worker.Node] = here
+		}
+		here.ranks = append(here.ranks, a.rank)
+		for _, index := range a.worker.Gpus {
+			if !slices.Contains(here.gpus, index) {
+				here.gpus = append(here.gpus, index)
+			}
+		}
+	}
+	return layout
+}
+
+// reported takes in what an agent knows of a worker. News may come late or twice.
+func (c *Core) reported(n *node, s *pb.WorkerStatus) {
+	a := c.actors[s.GetKey().GetActorId()]
+	known := a != nil && a.node == n && a.worker.Incarnation == s.Key.Incarnation
+	if known && s.Phase > a.worker.Phase {
+		c.progress(a, s)
+	}
+	if s.GetPhase() == pb.WorkerStatus_PHASE_GONE {
+		c.send(n, &pb.AttachResponse{Kind: &pb.AttachResponse_Forget{Forget: s.Key}})
+	} else if !known {
+		c.stop(n, s.GetKey())
+	}
+}
+
+func (c *Core) progress(a *actor, s *pb.WorkerStatus) {
+	g, w, running := a.gang, a.worker, a.running()
+	w.Phase = min(s.Phase, pb.WorkerStatus_PHASE_EXITED)
+	if s.Endpoint != nil {
+		w.Endpoint = s.Endpoint
+	}
+	if s.Pid != 0 {
+		w.Pid = s.Pid
+	}
+	c.saveWorker(a)
+	if running {
+		c.changed(a.id)
+		if s.Phase >= pb.WorkerStatus_PHASE_EXITED {
+			c.exited(a, s.Death)
+		}
+	}
+	if g.Phase == statev1.Gang_PHASE_RUNNING && !g.Met && len(g.ranks) > 1 && a.rank == 0 {
+		c.meet(g, s.RendezvousPort)
+	}
+	if s.Phase >= pb.WorkerStatus_PHASE_GONE {
+		c.gone(a)
+	}
+}

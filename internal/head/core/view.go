@@ -1,0 +1,230 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/troupe-runtime/troupe/pkg/scheduler"
+	statev1 "github.com/troupe-runtime/troupe/proto/troupe/state/v1"
+	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// GetGroup answers the request of that name.
+func (c *Core) GetGroup(req *pb.GetGroupRequest) (*pb.GetGroupResponse, error) {
+	g, err := c.findGroup(req)
+	if err != nil {
+		return nil, err
+	}
+	return &pb.GetGroupResponse{Group: c.groupView(g)}, nil
+}
+
+// GetActor answers the request of that name.
+func (c *Core) GetActor(req *pb.GetActorRequest) (*pb.GetActorResponse, error) {
+	g, a, err := c.findGang(req)
+	switch {
+	case err != nil:
+		return nil, err
+	case a == nil:
+		return nil, errWholeGang(g)
+	}
+	return &pb.GetActorResponse{Actor: c.actorView(a)}, nil
+}
+
+// GetGang answers the request of that name.
+func (c *Core) GetGang(req *pb.GetGangRequest) (*pb.GetGangResponse, error) {
+	g, _, err := c.findGang(req)
+	switch {
+	case err != nil:
+		return nil, err
+	case g.Shape == nil:
+		return nil, notFound("%v is not a gang. Look it up as an actor", g)
+	}
+	return &pb.GetGangResponse{Gang: c.gangView(g)}, nil
+}
+
+// Group returns the group with an id, or nil.
+func (c *Core) Group(id string) *pb.Group {
+	if g := c.groups[id]; g != nil {
+		return c.groupView(g)
+	}
+	return nil
+}
+
+// Actor returns the actor with an id, or nil.
+func (c *Core) Actor(id string) *pb.Actor {
+	if a := c.actors[id]; a != nil {
+		return c.actorView(a)
+	}
+	return nil
+}
+
+// Node returns the node with a name, or nil.
+func (c *Core) Node(name string) *pb.Node {
+	if n := c.nodes[name]; n != nil {
+		return c.nodeView(n)
+	}
+	return nil
+}
+
+// reason asks the scheduler once for all the ranks of a gang, and for all who ask before the next change.
+func (c *Core) reason(id string) *pb.Reason {
+	reason, known := c.reasons[id]
+	if !known {
+		if c.reasons == nil {
+			c.reasons = map[string]*pb.Reason{}
+		}
+		reason = fromReason(c.scheduler.Reason(id))
+		c.reasons[id] = reason
+	}
+	return reason
+}
+
+func (c *Core) groupView(g *group) *pb.Group {
+	r := g.Group
+	view := &pb.Group{
+		Id: r.Id, Namespace: r.Namespace, JobId: r.JobId, Spec: r.Spec,
+		State: r.State, Reason: r.Reason, Bundles: r.Bundles, Created: r.Created,
+	}
+	if r.State == pb.Group_STATE_WAITING || r.State == pb.Group_STATE_INFEASIBLE {
+		view.Reason = c.reason(r.Id)
+	}
+	return view
+}
+
+func (c *Core) gangReason(g *gang) *pb.Reason {
+	switch {
+	case g.Phase == statev1.Gang_PHASE_WAITING:
+		return c.reason(g.Id)
+	case g.Phase != statev1.Gang_PHASE_RESTARTING:
+		return nil
+	case g.workers > 0:
+		return &pb.Reason{Message: "the processes of its last incarnation are still ending"}
+	default:
+		return &pb.Reason{Message: fmt.Sprintf("it failed %d times in a row, and waits %v to start again", g.Streak, backOff(g.Streak))}
+	}
+}
+
+func (c *Core) gangView(g *gang) *pb.Gang {
+	view := &pb.Gang{Id: g.Id, Name: g.Spec.Name, Shape: g.Shape, Ranks: make([]*pb.Actor, len(g.ranks))}
+	for rank, a := range g.ranks {
+		view.Ranks[rank] = c.actorView(a)
+	}
+	return view
+}
+
+// done reports whether a command has finished for good. While its gang may yet restart, it has not.
+func (a *actor) done() bool {
+	g := a.gang
+	if a.worker.GetFinish() == nil || a.worker.Incarnation != g.Incarnation {
+		return false
+	}
+	return !g.hasRestarts() || g.dead() && g.Death.Cause == pb.Death_CAUSE_FINISHED
+}
+
+func (a *actor) state() pb.Actor_State {
+	switch g := a.gang; {
+	case g.dead() || a.done():
+		return pb.Actor_STATE_DEAD
+	case g.Phase == statev1.Gang_PHASE_RUNNING && a.worker.Phase >= pb.WorkerStatus_PHASE_READY:
+		return pb.Actor_STATE_ALIVE
+	case g.Phase == statev1.Gang_PHASE_RUNNING:
+		return pb.Actor_STATE_STARTING
+	case g.Incarnation > 1:
+		return pb.Actor_STATE_RESTARTING
+	default:
+		return pb.Actor_STATE_WAITING
+	}
+}
+
+func (c *Core) actorView(a *actor) *pb.Actor {
+	g := a.gang
+	view := &pb.Actor{
+		Id: a.id, Name: a.name(), Namespace: g.Creator.Namespace, JobId: g.Creator.JobId, TypeName: g.TypeName,
+		State: a.state(), Incarnation: g.Incarnation, Reason: c.gangReason(g), Death: g.Death,
+		GroupId: g.Spec.Placement.GroupId, Resources: a.resources(), Interface: g.Interface,
+		MaxCallRetries: g.Spec.MaxCallRetries, Detached: g.Spec.Detached, TaskWorker: g.Spec.TaskWorker, Created: g.Created,
+	}
+	if g.Shape != nil {
+		view.GangId, view.Rank = g.Id, new(uint32(a.rank))
+	}
+	if a.done() {
+		view.Death = a.worker.Finish
+	}
+	if w := a.worker; w.GetIncarnation() == g.Incarnation {
+		view.Node, view.NodeId, view.Ip, view.Bundle, view.Gpus, view.Pid = w.Node, w.NodeId, w.Ip, w.Bundle, w.Gpus, w.Pid
+		if a.running() {
+			view.Endpoint = w.Endpoint
+		}
+	}
+	return view
+}
+
+func (n *node) state() pb.Node_State {
+	switch {
+	case !n.live():
+		return pb.Node_STATE_DEAD
+	case n.Draining:
+		return pb.Node_STATE_DRAINING
+	default:
+		return pb.Node_STATE_ALIVE
+	}
+}
+
+func (c *Core) nodeReason(n *node) string {
+	switch {
+	case !n.live():
+		return n.Reason
+	case n.session == 0:
+		return fmt.Sprintf("its agent has been out of touch for %v", (c.clock.lived - n.heard).Round(time.Second))
+	case len(n.stuck) > 0:
+		return fmt.Sprintf("a process of %v will not die, and keeps what it holds out of use", n.stuck.sorted()[0])
+	case n.Draining:
+		return "an operator drained it"
+	default:
+		return ""
+	}
+}
+
+func (c *Core) nodeView(n *node) *pb.Node {
+	view := proto.CloneOf(n.Report)
+	view.State, view.Reason, view.Available = n.state(), c.nodeReason(n), &pb.Resources{}
+	if !n.live() {
+		return view
+	}
+	held, _ := c.scheduler.Node(n.key())
+	view.Total, view.Available = fromResources(held.Total), fromResources(held.Free)
+	for _, g := range view.Gpus {
+		g.Usage = n.usage[g.Index]
+		at, _ := slices.BinarySearchFunc(held.GPUs, int(g.Index), func(d scheduler.DeviceStatus, index int) int { return cmp.Compare(d.Index, index) })
+		g.Holders = c.gpuHolders(held.GPUs[at])
+	}
+	return view
+}
+
+func (c *Core) gpuHolders(device scheduler.DeviceStatus) []*pb.GpuHolder {
+	var holders []*pb.GpuHolder
+	for _, h := range device.Holders {
+		holder := &pb.GpuHolder{Name: cmp.Or(h.Name, h.ID), Share: h.Amount}
+		if !h.Gang {
+			holder.GroupId, holder.Bundle = h.ID, uint32(h.Index)
+			holder.Idle = !slices.ContainsFunc(device.Tenants, func(t scheduler.Holder) bool { return c.livesIn(t, h) })
+		} else if a := c.actorAt(h.ID, h.Index); a != nil {
+			holder.ActorId, holder.Name = a.id, cmp.Or(a.name(), holder.Name)
+		}
+		holders = append(holders, holder)
+	}
+	return holders
+}
+
+// livesIn reports whether a rank or a claim is in a bundle.
+func (c *Core) livesIn(tenant, bundle scheduler.Holder) bool {
+	if a := c.actorAt(tenant.ID, tenant.Index); a != nil {
+		return a.gang.Spec.Placement.GroupId == bundle.ID && int(a.worker.GetBundle()) == bundle.Index
+	}
+	cl := c.claims[tenant.ID]
+	return cl.GroupId == bundle.ID && int(cl.Bundle) == bundle.Index
+}
