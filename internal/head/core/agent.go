@@ -61,7 +61,7 @@ func (c *Core) Attach(session Session, hello *pb.AgentHello) error {
 		c.reported(n, s)
 	}
 	for _, g := range hello.Node.Gpus {
-		c.gpuFailed(n, g.Index, g.Fault)
+		c.gpuReported(n, g.Index, g.Fault)
 	}
 	n.session, n.heard, n.grace, n.peersReach = session, c.clock.lived, c.timeouts.NodeGrace, false
 	c.agents[session] = n
@@ -128,13 +128,7 @@ func (c *Core) succeed(n, old *node) error {
 		c.nodeDied(old, "a new agent took over its name")
 	}
 	n.Draining = old.Draining
-	for _, g := range n.Report.Gpus {
-		for _, was := range old.Report.Gpus {
-			if was.Fault != "" && was.Uuid == g.Uuid && (g.Uuid != "" || was.Index == g.Index) {
-				g.Fault = cmp.Or(g.Fault, was.Fault)
-			}
-		}
-	}
+	n.inheritFaults(old)
 	return nil
 }
 
@@ -154,7 +148,7 @@ func (c *Core) Heard(session Session, message *pb.AttachRequest) {
 	case *pb.AttachRequest_Status:
 		c.reported(n, kind.Status)
 	case *pb.AttachRequest_GpuFault:
-		c.gpuFailed(n, kind.GpuFault.GetIndex(), kind.GpuFault.GetFault())
+		c.gpuReported(n, kind.GpuFault.GetIndex(), kind.GpuFault.GetFault())
 	case *pb.AttachRequest_Leaving:
 		c.hangUp(session, nil)
 		c.detach(n)

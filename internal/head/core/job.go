@@ -101,3 +101,6 @@ func (c *Core) closeJob(j *job) {
 		j.session = 0
 	}
 }
+
+// HasJob reports whether a job is open, so that opening it again would change no record.
+func (c *Core) HasJob(id string) bool { return c.jobs[id].live() }

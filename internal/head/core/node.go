@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/troupe-runtime/troupe/pkg/scheduler"
 	statev1 "github.com/troupe-runtime/troupe/proto/troupe/state/v1"
 	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
@@ -222,50 +220,6 @@ func (c *Core) evict(n *node) {
 	must(c.offer(n))
 	c.restrict(n)
 	c.lose(loss, workers, pb.Death_CAUSE_DRAINED, fmt.Sprintf("node %q was drained", n.key()))
-}
-
-func (c *Core) setFault(n *node, index uint32, fault string) {
-	n.Report = proto.CloneOf(n.Report)
-	n.gpu(index).Fault = fault
-	c.saveNode(n)
-}
-
-func (c *Core) gpuFailed(n *node, index uint32, fault string) {
-	if g := n.gpu(index); g == nil || g.Fault != "" || fault == "" {
-		return
-	}
-	c.setFault(n, index, fault)
-	c.nodeEvent(n, "GPU %d is out of use: %s", index, fault)
-	loss := c.setHealthy(n, index, false)
-	c.lose(loss, c.unhouse(loss.Ranks), pb.Death_CAUSE_GPU_FAULT, fmt.Sprintf("GPU %d of node %q failed (%s)", index, n.key(), fault))
-}
-
-// RestoreGpu answers the request of that name.
-func (c *Core) RestoreGpu(req *pb.RestoreGpuRequest) (*pb.RestoreGpuResponse, error) {
-	n, err := c.findNode(req.Node)
-	if err != nil {
-		return nil, err
-	}
-	switch g := n.gpu(req.Index); {
-	case g == nil:
-		var indices []uint32
-		for _, g := range n.Report.Gpus {
-			indices = append(indices, g.Index)
-		}
-		return nil, notFound("node %q has no GPU %d. Its GPUs are %v", n.key(), req.Index, indices)
-	case g.Fault == "":
-		return &pb.RestoreGpuResponse{}, nil
-	case n.live() && n.session == 0:
-		return nil, errOutOfTouch(n)
-	}
-	c.setFault(n, req.Index, "")
-	c.nodeEvent(n, "GPU %d was put back in use", req.Index)
-	if n.live() {
-		c.setHealthy(n, req.Index, true)
-		c.send(n, &pb.AttachResponse{Kind: &pb.AttachResponse_RestoreGpu{RestoreGpu: req.Index}})
-		c.settle()
-	}
-	return &pb.RestoreGpuResponse{}, nil
 }
 
 func errOutOfTouch(n *node) error {

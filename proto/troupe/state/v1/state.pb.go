@@ -207,7 +207,9 @@ type Node struct {
 	// Its death's place in the head's one sequence. 0 while it lives.
 	Ended uint64 `protobuf:"varint,4,opt,name=ended,proto3" json:"ended,omitempty"`
 	// How it died.
-	Reason        string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The devices that failed while an agent watched. The next agent cannot see that, and inherits their faults.
+	LastingFaults []uint32 `protobuf:"varint,6,rep,packed,name=lasting_faults,json=lastingFaults,proto3" json:"lasting_faults,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -275,6 +277,13 @@ func (x *Node) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *Node) GetLastingFaults() []uint32 {
+	if x != nil {
+		return x.LastingFaults
+	}
+	return nil
 }
 
 // Stored under `job/ID` until the job ends.
@@ -976,14 +985,15 @@ const file_troupe_state_v1_state_proto_rawDesc = "" +
 	"\x1btroupe/state/v1/state.proto\x12\x0ftroupe.state.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15troupe/v1/actor.proto\x1a\x15troupe/v1/agent.proto\x1a\x17troupe/v1/cluster.proto\x1a\x17troupe/v1/control.proto\x1a\x19troupe/v1/placement.proto\x1a\x15troupe/v1/value.proto\"1\n" +
 	"\aCluster\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\tR\x02id\"\xb5\x01\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"\xdc\x01\n" +
 	"\x04Node\x12'\n" +
 	"\x06report\x18\x01 \x01(\v2\x0f.troupe.v1.NodeR\x06report\x12\x1a\n" +
 	"\bdraining\x18\x02 \x01(\bR\bdraining\x12:\n" +
 	"\vevict_after\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"evictAfter\x12\x14\n" +
 	"\x05ended\x18\x04 \x01(\x04R\x05ended\x12\x16\n" +
-	"\x06reason\x18\x05 \x01(\tR\x06reason\"\x15\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\x12%\n" +
+	"\x0elasting_faults\x18\x06 \x03(\rR\rlastingFaults\"\x15\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"z\n" +
 	"\x05Group\x12&\n" +

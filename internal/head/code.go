@@ -1,0 +1,132 @@
+package head
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"syscall"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/troupe-runtime/troupe/internal/codestore"
+	"github.com/troupe-runtime/troupe/internal/head/core"
+	"github.com/troupe-runtime/troupe/internal/limits"
+	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// HasCode implements ControlService.
+func (s controlService) HasCode(ctx context.Context, req *pb.HasCodeRequest) (*pb.HasCodeResponse, error) {
+	if err := core.CheckHash(req.Hash); err != nil {
+		return nil, err
+	}
+	if _, err := s.head.leading(ctx); err != nil {
+		return nil, err
+	}
+	return &pb.HasCodeResponse{Present: s.head.config.Code.Has(req.Hash)}, nil
+}
+
+// PutCode implements ControlService.
+func (s controlService) PutCode(stream pb.ControlService_PutCodeServer) error {
+	if _, err := s.head.leading(stream.Context()); err != nil {
+		return err
+	}
+	s.head.uploads.Add(1)
+	defer s.head.uploads.Add(-1)
+	file, err := s.head.config.Code.Create()
+	if err != nil {
+		return codeError(err)
+	}
+	defer file.Close()
+	for {
+		piece, err := stream.Recv()
+		switch {
+		case errors.Is(err, io.EOF):
+			hash, err := file.Commit()
+			if err != nil {
+				return codeError(err)
+			}
+			return stream.SendAndClose(&pb.PutCodeResponse{Hash: hash})
+		case err != nil:
+			return err
+		case len(piece.Data) > limits.PieceBytes:
+			return status.Errorf(codes.InvalidArgument, "a piece of code has %d bytes, over the limit of %d", len(piece.Data), limits.PieceBytes)
+		}
+		if _, err := file.Write(piece.Data); err != nil {
+			return codeError(err)
+		}
+	}
+}
+
+// GetCode implements ControlService.
+func (s controlService) GetCode(req *pb.GetCodeRequest, stream pb.ControlService_GetCodeServer) error {
+	if err := core.CheckHash(req.Hash); err != nil {
+		return err
+	}
+	r, err := s.head.leading(stream.Context())
+	if err != nil {
+		return err
+	}
+	if !s.head.config.Code.Has(req.Hash) {
+		if _, err, _ := r.searches.Do(req.Hash, func() (any, error) { return nil, r.search(req.Hash) }); err != nil {
+			return err
+		}
+	}
+	file, err := s.head.config.Code.Open(req.Hash)
+	if err != nil {
+		return codeError(err)
+	}
+	defer file.Close()
+	// Send has encoded a piece by the time it returns. Small pieces keep a thousand agents at once affordable.
+	piece := make([]byte, 128<<10)
+	for {
+		n, err := file.Read(piece)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return codeError(err)
+		}
+		if err := stream.Send(&pb.GetCodeResponse{Data: piece[:n]}); err != nil {
+			return err
+		}
+	}
+}
+
+// search asks drivers and agents for code that the head lacks, until it has come or nobody offers it.
+// It asks in growing waves, which pause during an upload, so that not all who have it send it at once.
+func (r *reign) search(hash string) error {
+	const poll, maxWave = 50 * time.Millisecond, 256
+	h, asked, wave := r.head, map[core.Session]bool{}, 2
+	ticker := time.NewTicker(poll)
+	defer ticker.Stop()
+	for waited := time.Duration(0); waited < h.config.CodeWait && !h.config.Code.Has(hash); {
+		if h.uploads.Load() == 0 {
+			r.streams.askForCode(hash, asked, wave)
+			wave, waited = min(2*wave, maxWave), waited+poll
+		} else {
+			waited += poll / 50 // An upload that never ends must not hold this up for ever.
+		}
+		select {
+		case <-ticker.C:
+		case <-r.ctx.Done():
+			return h.notLeading()
+		}
+	}
+	return nil
+}
+
+func codeError(err error) error {
+	switch {
+	case errors.Is(err, codestore.ErrTooLarge):
+		return status.Error(codes.InvalidArgument, err.Error())
+	case errors.Is(err, fs.ErrNotExist):
+		return status.Error(codes.NotFound, "the head lacks this code, and no driver or agent has it. Ship it again")
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		return status.Errorf(codes.ResourceExhausted, "the head has no room for shipped code: %v", err)
+	default:
+		return status.Errorf(codes.Internal, "the head cannot keep shipped code: %v", err)
+	}
+}

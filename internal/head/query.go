@@ -1,0 +1,90 @@
+package head
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"google.golang.org/grpc/status"
+
+	"github.com/troupe-runtime/troupe/internal/head/core"
+	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// logPoll is how often a log that is followed is read again once its end is reached.
+const logPoll = 200 * time.Millisecond
+
+// ReadLogs implements ControlService.
+func (s controlService) ReadLogs(req *pb.ReadLogsRequest, stream pb.ControlService_ReadLogsServer) error {
+	ctx := stream.Context()
+	r, err := s.head.leading(ctx)
+	if err != nil {
+		return err
+	}
+	node, offset := "", -int64(min(req.TailBytes, math.MaxInt64))
+	for {
+		// Looking before reading means that the last read comes after the last write.
+		var source core.LogSource
+		if err := r.read(func(c *core.Core) (err error) {
+			source, err = c.FindLog(req)
+			return err
+		}); err != nil {
+			return err
+		}
+		req.Id = source.ActorID // Its name may pass to another.
+		if node != "" && node != source.Node {
+			offset = 0
+		}
+		node = source.Node
+		last := !req.Follow || source.Dead && !source.Writing
+		if node != "" && (last || source.Session != 0) {
+			// A log that is followed may not have begun yet, or its node may be about to change.
+			if offset, err = r.copyLog(source, offset, stream); err != nil && last {
+				return err
+			}
+		}
+		if last {
+			return nil
+		}
+		select {
+		case <-time.After(logPoll):
+		case <-ctx.Done():
+			return status.FromContextError(ctx.Err()).Err()
+		}
+	}
+}
+
+// copyLog sends a log from offset to its end, and returns how far it came.
+func (r *reign) copyLog(source core.LogSource, offset int64, stream pb.ControlService_ReadLogsServer) (int64, error) {
+	for {
+		query := &pb.Query{Kind: &pb.Query_Log{Log: &pb.LogQuery{ActorId: source.ActorID, Offset: offset}}}
+		answer, err := r.ask(stream.Context(), source.Node, source.Session, query)
+		if err != nil {
+			return offset, err
+		}
+		if offset = answer.NextOffset; len(answer.Data) == 0 {
+			return offset, nil
+		}
+		if err := stream.Send(&pb.ReadLogsResponse{Data: answer.Data}); err != nil {
+			return offset, err
+		}
+	}
+}
+
+// CheckNode implements ControlService.
+func (s controlService) CheckNode(ctx context.Context, req *pb.CheckNodeRequest) (*pb.CheckNodeResponse, error) {
+	r, err := s.head.leading(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var session core.Session
+	var check *pb.CheckQuery
+	if err := r.read(func(c *core.Core) (err error) {
+		session, check, err = c.PrepareCheck(req.Name)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	answer, err := r.ask(ctx, req.Name, session, &pb.Query{Kind: &pb.Query_Check{Check: check}})
+	return &pb.CheckNodeResponse{Findings: answer.GetFindings()}, err
+}

@@ -1,0 +1,102 @@
+package head
+
+import (
+	"context"
+	"math"
+	"net"
+	"runtime"
+	"runtime/debug"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	grpccredentials "google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/status"
+
+	"github.com/troupe-runtime/troupe/internal/limits"
+	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// A client's kernel answers these even while its process is frozen, so only a lost machine loses its job.
+var tcpKeepAlive = net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 4}
+
+func (h *Head) newServer() *grpc.Server {
+	transport := transport{TransportCredentials: insecure.NewCredentials()}
+	if h.config.Credentials != nil {
+		transport.TransportCredentials = grpccredentials.NewTLS(h.config.Credentials.ServerTLS())
+	}
+	server := grpc.NewServer(
+		grpc.Creds(transport),
+		grpc.MaxRecvMsgSize(limits.ControlMessageBytes),
+		grpc.ConnectionTimeout(20*time.Second),
+		// The head never pings. That also keeps gRPC from setting a TCP time-out that a frozen driver would run into.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: math.MaxInt64}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+		// Workers keep their stacks, which saves growing a new one for each request.
+		grpc.NumStreamWorkers(uint32(4*runtime.GOMAXPROCS(0))),
+		grpc.WaitForHandlers(true),
+		grpc.UnaryInterceptor(func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
+			err = h.guard(func() (err error) {
+				resp, err = handler(ctx, req)
+				return err
+			})
+			h.counters.answered(info.FullMethod, status.Code(err))
+			return resp, err
+		}),
+		grpc.StreamInterceptor(func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+			err := h.guard(func() error { return handler(service, stream) })
+			h.counters.answered(info.FullMethod, status.Code(err))
+			return err
+		}),
+	)
+	pb.RegisterControlServiceServer(server, controlService{head: h})
+	pb.RegisterAgentServiceServer(server, agentService{head: h})
+	if h.config.Services != nil {
+		h.config.Services(server)
+	}
+	// A follower is healthy too: it is ready to lead, and says who does.
+	checks := health.NewServer()
+	for name := range server.GetServiceInfo() {
+		checks.SetServingStatus(name, grpc_health_v1.HealthCheckResponse_SERVING)
+	}
+	grpc_health_v1.RegisterHealthServer(server, checks)
+	reflection.Register(server)
+	return server
+}
+
+// guard keeps a panic to the request that caused it.
+func (h *Head) guard(f func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			h.log.Error("a request panicked", "panic", cause, "stack", string(debug.Stack()))
+			err = status.Errorf(codes.Internal, "the head failed on this request: %v", cause)
+		}
+	}()
+	return f()
+}
+
+// transport lets unix sockets go without TLS, since their private directory stands in for it.
+type transport struct {
+	grpccredentials.TransportCredentials
+}
+
+func (t transport) ServerHandshake(conn net.Conn) (net.Conn, grpccredentials.AuthInfo, error) {
+	switch conn := conn.(type) {
+	case *net.UnixConn:
+		return insecure.NewCredentials().ServerHandshake(conn)
+	case *net.TCPConn:
+		if err := conn.SetKeepAliveConfig(tcpKeepAlive); err != nil {
+			return nil, nil, err
+		}
+	}
+	return t.TransportCredentials.ServerHandshake(conn)
+}
+
+func (t transport) Clone() grpccredentials.TransportCredentials {
+	return transport{t.TransportCredentials.Clone()}
+}

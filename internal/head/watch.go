@@ -1,0 +1,208 @@
+package head
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"sync"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/troupe-runtime/troupe/internal/head/core"
+	"github.com/troupe-runtime/troupe/internal/limits"
+	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// maxFollowed bounds the ids that one Watch follows.
+const maxFollowed = 1 << 20
+
+// A watcher is one Watch. It notes only which ids have changed, and reads them when it can send,
+// so a slow reader costs no more than a quick one. The lock of its watchers guards it.
+type watcher struct {
+	followed map[string]*following
+	stale    []*following
+	ready    chan struct{}
+}
+
+type following struct {
+	id    string
+	group bool
+	stale bool
+}
+
+// watchers finds the watchers of an id.
+type watchers struct {
+	mu   sync.Mutex
+	byID map[string]map[*watcher]*following
+}
+
+func (w *watcher) mark(f *following) {
+	if !f.stale {
+		f.stale = true
+		w.stale = append(w.stale, f)
+	}
+	select {
+	case w.ready <- struct{}{}:
+	default:
+	}
+}
+
+func (ws *watchers) notify(ids []string) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for _, id := range ids {
+		for w, f := range ws.byID[id] {
+			w.mark(f)
+		}
+	}
+}
+
+// update has every id that a request names sent as it stands, even one that is already followed.
+func (ws *watchers) update(w *watcher, req *pb.WatchRequest) error {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for _, id := range req.DropIds {
+		ws.dropLocked(w, id)
+	}
+	if len(req.DropIds) > 0 {
+		w.stale = slices.DeleteFunc(w.stale, func(f *following) bool { return w.followed[f.id] != f })
+	}
+	for i, id := range slices.Concat(req.ActorIds, req.GroupIds) {
+		switch {
+		case w.followed == nil:
+			return nil // The stream has ended.
+		case len(w.followed) >= maxFollowed:
+			return status.Errorf(codes.InvalidArgument, "one watch can follow up to %d ids: drop some", maxFollowed)
+		case len(id) > limits.NameBytes:
+			return status.Errorf(codes.InvalidArgument, "%.80q is too long to be an id", id)
+		}
+		f := w.followed[id]
+		if f == nil {
+			f = &following{id: id}
+			w.followed[id] = f
+			if ws.byID == nil {
+				ws.byID = map[string]map[*watcher]*following{}
+			}
+			if ws.byID[id] == nil {
+				ws.byID[id] = map[*watcher]*following{}
+			}
+			ws.byID[id][w] = f
+		}
+		f.group = i >= len(req.ActorIds)
+		w.mark(f)
+	}
+	return nil
+}
+
+func (ws *watchers) dropLocked(w *watcher, id string) {
+	delete(w.followed, id)
+	if delete(ws.byID[id], w); len(ws.byID[id]) == 0 {
+		delete(ws.byID, id)
+	}
+}
+
+// retire stops following ids that will not change again, unless they were asked for anew meanwhile.
+func (ws *watchers) retire(w *watcher, ids []string) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for _, id := range ids {
+		if f := w.followed[id]; f != nil && !f.stale {
+			ws.dropLocked(w, id)
+		}
+	}
+}
+
+func (ws *watchers) remove(w *watcher) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	for id := range w.followed {
+		ws.dropLocked(w, id)
+	}
+	w.followed = nil
+}
+
+// takeStale returns a page of what has changed.
+func (ws *watchers) takeStale(w *watcher) []following {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	page := make([]following, min(len(w.stale), pageSize))
+	for i, f := range w.stale[:len(page)] {
+		f.stale = false
+		page[i] = *f
+	}
+	w.stale = w.stale[len(page):]
+	return page
+}
+
+// Watch implements ControlService.
+func (s controlService) Watch(stream pb.ControlService_WatchServer) error {
+	h, ctx := s.head, stream.Context()
+	r, err := h.leading(ctx)
+	if err != nil {
+		return err
+	}
+	w := &watcher{followed: map[string]*following{}, ready: make(chan struct{}, 1)}
+	defer r.watchers.remove(w)
+
+	// Returning ends the stream, and with it the goroutine that reads it.
+	requests := make(chan error, 1)
+	go func() { requests <- h.guard(func() error { return r.follow(w, stream) }) }()
+	for {
+		select {
+		case <-w.ready:
+		case err := <-requests:
+			if !errors.Is(err, io.EOF) {
+				return err
+			}
+		case <-r.ctx.Done():
+			return h.notLeading()
+		case <-ctx.Done():
+			return status.FromContextError(ctx.Err()).Err()
+		}
+		for page := r.watchers.takeStale(w); len(page) > 0; page = r.watchers.takeStale(w) {
+			resp, ended, err := r.look(page)
+			if err != nil {
+				return err
+			}
+			r.watchers.retire(w, ended)
+			if err := stream.Send(resp); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (r *reign) follow(w *watcher, stream pb.ControlService_WatchServer) error {
+	for {
+		req, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		if err := r.watchers.update(w, req); err != nil {
+			return err
+		}
+	}
+}
+
+// look returns things as they stand, and the ids of those that have ended.
+func (r *reign) look(page []following) (resp *pb.WatchResponse, ended []string, err error) {
+	resp = &pb.WatchResponse{}
+	err = r.read(func(c *core.Core) error {
+		for _, f := range page {
+			over := true
+			if g := c.Group(f.id); g != nil && f.group {
+				resp.Groups, over = append(resp.Groups, g), g.State == pb.Group_STATE_REMOVED
+			} else if a := c.Actor(f.id); a != nil && !f.group {
+				resp.Actors, over = append(resp.Actors, a), a.State == pb.Actor_STATE_DEAD
+			} else {
+				resp.UnknownIds = append(resp.UnknownIds, f.id)
+			}
+			if over {
+				ended = append(ended, f.id)
+			}
+		}
+		return nil
+	})
+	return resp, ended, err
+}
