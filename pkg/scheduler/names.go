@@ -1,38 +1,22 @@
 package scheduler
 
 import (
-	"cmp"
+	"regexp"
 	"strings"
 )
 
 // CompareNames orders names naturally: runs of digits compare as numbers, so n2 comes before n10.
-func CompareNames(a, b string) int {
-	for x, y := a, b; x != "" || y != ""; {
-		i, j := leadingDigits(x), leadingDigits(y)
-		var c int
-		switch {
-		case x == "" || y == "":
-			c = cmp.Compare(len(x), len(y))
-		case i > 0 && j > 0:
-			m, n := strings.TrimLeft(x[:i], "0"), strings.TrimLeft(y[:j], "0")
-			c = cmp.Or(cmp.Compare(len(m), len(n)), strings.Compare(m, n))
-		default:
-			c, i, j = cmp.Compare(x[0], y[0]), 1, 1
-		}
-		if c != 0 {
-			return c
-		}
-		x, y = x[i:], y[j:]
-	}
-	return strings.Compare(a, b)
-}
+func CompareNames(a, b string) int { return strings.Compare(naturalKey(a), naturalKey(b)) }
 
-func leadingDigits(s string) int {
-	n := 0
-	for n < len(s) && '0' <= s[n] && s[n] <= '9' {
-		n++
-	}
-	return n
+var digits = regexp.MustCompile(`[0-9]+`)
+
+// naturalKey puts its length before each number, so that plain string order is natural order. The
+// name itself follows, to tell n1 from n01.
+func naturalKey(name string) string {
+	return digits.ReplaceAllStringFunc(name, func(number string) string {
+		number = strings.TrimLeft(number, "0")
+		return "0" + string(rune(len(number))) + number
+	}) + "\x00" + name
 }
 
 // Nearest returns the known name that name is most likely a slip for, or "" if none is close.

@@ -273,18 +273,27 @@ func (r Resources) String() string {
 // quantity words n of a resource; n is in bytes or ten-thousandths, as the resource is counted.
 func quantity(resource string, n int64) string {
 	switch resource {
-	case Memory:
-		return formatBytes(n) + " of memory"
-	case GPUMemory:
-		return formatBytes(n) + " of GPU memory"
+	case Memory, GPUMemory:
+		return formatBytes(n) + " of " + noun(resource)
 	case CPU, GPU:
-		unit := strings.ToUpper(resource)
-		if n == 0 || Amount(n) > One {
-			unit += "s"
+		if n > 0 && Amount(n) <= One {
+			return Amount(n).String() + " " + strings.ToUpper(resource)
 		}
-		return Amount(n).String() + " " + unit
+		return Amount(n).String() + " " + noun(resource)
 	}
-	return fmt.Sprintf("%v of %q", Amount(n), resource)
+	return Amount(n).String() + " of " + noun(resource)
+}
+
+func noun(resource string) string {
+	switch resource {
+	case CPU, GPU:
+		return strings.ToUpper(resource) + "s"
+	case Memory:
+		return "memory"
+	case GPUMemory:
+		return "GPU memory"
+	}
+	return strconv.Quote(resource)
 }
 
 // printable quotes a name only if it holds something that a terminal might act on.

@@ -1,94 +1,213 @@
 package scheduler
 
-import "errors"
-
-var errUnbuilt = errors.New("scheduler: not built yet")
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
 
 // A Scheduler holds the nodes, what is placed on them and what waits.
-type Scheduler struct{ options Options }
+type Scheduler struct {
+	options  Options
+	nodes    map[string]*node
+	requests map[string]*request
 
-// New returns a Scheduler with no nodes.
-func New(options Options) *Scheduler { return &Scheduler{options: options} }
+	all   index   // every node, by what it has
+	free  index   // nodes that are not draining, by what they have left
+	stale []*node // whose place in free is out of date
+	freed []*pool // that have more to offer than at the last Step
 
-// AddNode makes a node available. A taken name is ErrExists.
-func (s *Scheduler) AddNode(n Node) error { return errUnbuilt }
+	queue
 
-// RemoveNode forgets a node. The ranks in the Loss are already released. An unknown name loses nothing.
-func (s *Scheduler) RemoveNode(name string) Loss { return Loss{} }
-
-// SetDraining stops or resumes new placements on a node. What is there stays, and its bundles still take ranks.
-func (s *Scheduler) SetDraining(name string, draining bool) error { return errUnbuilt }
-
-// SetHealthy takes a device out of use, or puts it back. Bundles on an unhealthy device are lost. The
-// ranks in them, and those on the device outside groups, keep what they hold until they are released.
-func (s *Scheduler) SetHealthy(node string, device int, healthy bool) (Loss, error) {
-	return Loss{}, errUnbuilt
+	arrivals uint64 // the highest Arrival so far
+	serial   uint64 // counts requests and holdings
+	version  uint64 // counts changes that could alter a reason
 }
 
-// SetBlocked keeps a device from new bundles and ranks, while a process that will not die is on it,
-// and takes it from nobody. To keep only a rank's share out of use, put off its Release.
-func (s *Scheduler) SetBlocked(node string, device int, blocked bool) error { return errUnbuilt }
+// New returns a Scheduler with no nodes.
+func New(options Options) *Scheduler {
+	for _, span := range []*Time{&options.Overtake, &options.Patience} {
+		if *span <= 0 {
+			*span = 2 * Second
+		}
+	}
+	s := &Scheduler{options: options, nodes: map[string]*node{}, requests: map[string]*request{}}
+	s.cluster = newArena()
+	return s
+}
 
-// SubmitGroup queues a group for the next Step. On an error, such as an *InfeasibleError, nothing is kept.
-func (s *Scheduler) SubmitGroup(g Group) error { return errUnbuilt }
+// A request is a group or a gang.
+type request struct {
+	id, name string
+	group    *group // one of these two
+	gang     *gang
 
-// RestoreGroup puts back a group with the slots that it had, after its nodes and before its gangs. Bundles with
-// no slot, or one with no node, are queued, and are never refused as infeasible. On an error nothing is kept.
-func (s *Scheduler) RestoreGroup(g Group, slots []Slot) error { return errUnbuilt }
+	held []*holding // by bundle or rank; nil where there is none
+	live int        // how many of held are not nil
 
-// RemoveGroup forgets a group. A bundle stays out of use until the last rank in it, which the Loss
-// lists, is released. An unknown ID loses nothing.
-func (s *Scheduler) RemoveGroup(id string) Loss { return Loss{} }
+	state    State
+	reported State // the last that Step told of
+	unplaced *problem
+	ticket
+}
 
-// Grow adds bundles at the end of a group, which is Waiting until a Step places them all. The others stay.
-func (s *Scheduler) Grow(id string, bundles []Bundle) error { return errUnbuilt }
+func (r *request) subject() string {
+	switch {
+	case r.group != nil:
+		return fmt.Sprintf("group %q", r.name)
+	case r.gang.Ranks == 1:
+		return fmt.Sprintf("actor %q", r.name)
+	}
+	return fmt.Sprintf("gang %q", r.name)
+}
 
-// Shrink keeps only the first size bundles of a group. The others go as in RemoveGroup.
-func (s *Scheduler) Shrink(id string, size int) (Loss, error) { return Loss{}, errUnbuilt }
+func (r *request) inGroup() bool { return r.gang != nil && r.gang.home != nil }
 
-// SubmitGang queues a gang for the next Step. Its group may itself be waiting. A gang too big for its
-// bundles is an *InfeasibleError. On an error nothing is kept.
-func (s *Scheduler) SubmitGang(g Gang) error { return errUnbuilt }
+// problem returns what r still needs from nodes.
+func (r *request) problem() *problem {
+	switch {
+	case r.unplaced != nil:
+	case r.group != nil:
+		r.unplaced = groupProblem(r)
+	default:
+		r.unplaced = gangProblem(r.gang)
+	}
+	return r.unplaced
+}
 
-// TryGang places a gang at once, or fails with ErrNoRoom and keeps nothing. Step does not report it.
-func (s *Scheduler) TryGang(g Gang) ([]Slot, error) { return nil, errUnbuilt }
+func (s *Scheduler) newRequest(id, name string, priority int, arrival uint64, size int) (*request, error) {
+	if id == "" {
+		return nil, fmt.Errorf("%.64q needs an ID", name)
+	}
+	if s.requests[id] != nil {
+		return nil, fmt.Errorf("ID %q %w", id, ErrExists)
+	}
+	r := &request{id: id, name: cmp.Or(name, id), held: make([]*holding, size), state: Waiting}
+	r.arena = s.cluster
+	r.order = order{priority: priority, arrival: cmp.Or(arrival, s.arrivals+1)}
+	return r, nil
+}
 
-// RestoreGang puts back a gang with the slots that it had; a slot with no node is a released rank. With no
-// slots it is queued, and never refused as infeasible. Restore ranks that outlive their bundles with no Group.
-func (s *Scheduler) RestoreGang(g Gang, slots []Slot) error { return errUnbuilt }
+// accept makes r known, and queues it unless all of it is in place.
+func (s *Scheduler) accept(r *request, placed bool) {
+	s.serial++
+	r.order.serial = s.serial
+	s.arrivals = max(s.arrivals, r.order.arrival)
+	s.requests[r.id] = r
+	if placed {
+		r.state, r.reported, r.unplaced = Placed, Placed, nil
+	} else {
+		s.enqueue(r)
+	}
+}
 
-// Release frees what one rank holds; the gang is forgotten with its last rank. It is safe to repeat.
-func (s *Scheduler) Release(id string, rank int) {}
+// fit finds room for r in a view. When there is none, proved says whether that is certain.
+func (s *Scheduler) fit(r *request, v view) (fit []lot, proved bool) {
+	if r.inGroup() {
+		return newDealer(r, v).lots(), true
+	}
+	bins, proved := s.solve(r, v, false)
+	if bins == nil {
+		return nil, proved
+	}
+	return lots(r.problem(), bins), true
+}
 
-// RemoveGang withdraws a waiting gang, or releases every rank of a placed one. It is safe to repeat.
-func (s *Scheduler) RemoveGang(id string) {}
+// judge returns the state of r, given that it does not fit now.
+func (s *Scheduler) judge(r *request) State {
+	v := view{horizon: installed}
+	if r.inGroup() {
+		if !newDealer(r, v).possible() {
+			return Infeasible
+		}
+	} else if bins, proved := s.solve(r, v, true); bins == nil && proved {
+		return Infeasible
+	}
+	return Waiting
+}
 
-// Yield gives up a rank's CPU while it is blocked. It is safe to repeat.
-func (s *Scheduler) Yield(id string, rank int) {}
+// vet refuses r if it is infeasible, unless it may wait for nodes.
+func (s *Scheduler) vet(r *request, waitForNodes bool) error {
+	r.state, r.judged = s.judge(r), r.arena.epoch
+	if r.state == Infeasible && (!waitForNodes || r.inGroup()) {
+		return &InfeasibleError{Subject: r.subject(), Reason: s.explain(r)}
+	}
+	return nil
+}
 
-// Reclaim takes yielded CPU back at once, into debt if others have it by now. It is safe to repeat.
-func (s *Scheduler) Reclaim(id string, rank int) {}
+// place gives r its room now, if there is some that it may take.
+func (s *Scheduler) place(r *request) bool {
+	fit, _ := s.fit(r, r.present())
+	var gpus []gpu
+	for _, l := range fit {
+		if gpus = append(gpus[:0], l.room.gpus...); !seatDevices(gpus, l.seats) {
+			return false
+		}
+	}
+	for _, l := range fit {
+		holdings := make([]holding, len(l.seats))
+		for i, seat := range l.seats {
+			holdings[i] = holding{owner: r, index: seat.index, from: l.pool, demand: seat.demand, devices: seat.devices}
+			s.take(&holdings[i])
+		}
+	}
+	return fit != nil
+}
 
-// Step places what it can, by priority and then arrival. Call it after any other calls that change
-// something, and again at wake unless that is zero. It is cheap when there is nothing to do.
-func (s *Scheduler) Step(now Time) (changes []Change, wake Time) { return nil, 0 }
+// restore gives r's bundle or rank exactly these devices of p, if p still has room.
+func (s *Scheduler) restore(r *request, index int, d *demand, p *pool, devices []int) error {
+	h := &holding{owner: r, index: index, from: p, demand: d}
+	if len(devices) != d.devices() {
+		return fmt.Errorf("it needs %d devices, and its slot has %d", d.devices(), len(devices))
+	}
+	for _, device := range slices.Sorted(slices.Values(devices)) {
+		at, ok := p.position(device)
+		if !ok || slices.Contains(h.devices, at) {
+			return fmt.Errorf("GPU %d of node %q: %w", device, p.node.spec.Name, ErrNotFound)
+		}
+		if g := &p.free.gpus[at]; g.free < d.cost(g) {
+			return fmt.Errorf("GPU %d of node %q is taken: %w", device, p.node.spec.Name, ErrNoRoom)
+		}
+		h.devices = append(h.devices, at)
+	}
+	// CPU is not checked, since debt is a legal state.
+	if p.free.capacity(&demand{memory: d.memory, custom: d.custom}, 1) == 0 || d.cpu > p.total.cpu {
+		return fmt.Errorf("node %q is too full: %w", p.node.spec.Name, ErrNoRoom)
+	}
+	h.borrower = d.cpu > p.free.cpu
+	s.take(h)
+	return nil
+}
+
+// undo gives back all that a failed restore took.
+func (s *Scheduler) undo(r *request) {
+	for _, h := range r.held {
+		if h != nil {
+			s.giveBack(h)
+		}
+	}
+}
 
 // State returns the state of a group or gang, or zero for an unknown ID.
-func (s *Scheduler) State(id string) State { return 0 }
+func (s *Scheduler) State(id string) State {
+	if r := s.requests[id]; r != nil {
+		return r.state
+	}
+	return 0
+}
 
-// Slots returns where each bundle of a group or rank of a gang is, or nil if it was never placed.
-func (s *Scheduler) Slots(id string) []Slot { return nil }
+// Slots returns where each bundle of a group or rank of a gang is, or nil if none has a place.
+func (s *Scheduler) Slots(id string) []Slot {
+	if r := s.requests[id]; r != nil && r.live > 0 {
+		return r.slots()
+	}
+	return nil
+}
 
-// Reason says why a group or gang is not placed, and is zero if it is placed or unknown. It is worked out
-// on each call, from the cluster as it is now: ask when someone wants to know, not for every waiter at every Step.
-func (s *Scheduler) Reason(id string) Reason { return Reason{} }
-
-// Node returns the status of one node.
-func (s *Scheduler) Node(name string) (NodeStatus, bool) { return NodeStatus{}, false }
-
-// Nodes returns the status of every node, in natural name order (n2 before n10).
-func (s *Scheduler) Nodes() []NodeStatus { return nil }
-
-// Check recounts everything, and reports the first broken promise: something overbooked, a group half
-// placed, a pin or strategy not kept. It is for tests and simulations.
-func (s *Scheduler) Check() error { return errUnbuilt }
+func (r *request) slots() []Slot {
+	slots := make([]Slot, len(r.held))
+	for i, h := range r.held {
+		slots[i] = h.slot()
+	}
+	return slots
+}

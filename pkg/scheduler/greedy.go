@@ -1,0 +1,158 @@
+package scheduler
+
+// greedy places the rest without ever going back, and reports whether all of it fitted.
+func (a *attempt) greedy() bool {
+	if !a.packs() {
+		return a.spread()
+	}
+	for _, b := range a.bins {
+		a.fill(b)
+	}
+	if a.strategy == StrictPack {
+		return len(a.todo) == 0 || len(a.bins) == 0 && a.finishOnOneNode()
+	}
+	for len(a.todo) > 0 && !a.finishOnOneNode() {
+		if !a.fillRoomiest(a.todo[0]) {
+			return false
+		}
+	}
+	return true
+}
+
+// fill puts in b all that it takes, hardest first.
+func (a *attempt) fill(b *bin) {
+	for _, sh := range a.todo {
+		a.put(b, sh, a.capacity(b, sh, a.rest[sh.id]))
+	}
+	a.prune()
+}
+
+// finishOnOneNode puts the rest on the tightest unused node that takes it all, if there is one.
+func (a *attempt) finishOnOneNode() bool {
+	var need gauge
+	for _, sh := range a.todo {
+		need.join(sh.need(a.rest[sh.id]))
+	}
+	var found *node
+	if need[sumWhole] == 0 && need[maxShare]+need[maxFree] > 0 && a.view.horizon <= unheld {
+		// Shares go first to any node where they break into no idle device.
+		shared := need
+		shared[sharedShare], shared[sharedFree] = need[maxShare], need[maxFree]
+		found = a.firstToTakeAll(&shared, true)
+	}
+	if found == nil {
+		found = a.firstToTakeAll(&need, false)
+	}
+	if found == nil {
+		return false
+	}
+	b := a.open(found)
+	for _, sh := range a.todo {
+		a.put(b, sh, a.rest[sh.id])
+	}
+	a.todo = nil
+	return true
+}
+
+func (a *attempt) firstToTakeAll(need *gauge, spareIdle bool) (found *node) {
+	a.walk(a.domain, need, func(e *entry) bool {
+		if a.byNode[e.node] != nil {
+			return true
+		}
+		b := a.emptyBin(e.node)
+		if spareIdle {
+			b.used.whole = b.room.idleDevices()
+		}
+		for i, sh := range a.todo {
+			if a.capacity(&b, sh, a.rest[sh.id]) < a.rest[sh.id] {
+				return true
+			}
+			if i < len(a.todo)-1 {
+				b.add(sh, a.rest[sh.id])
+			}
+		}
+		found = e.node
+		return false
+	})
+	return found
+}
+
+// unusedCapacity is how many items of sh a node takes, or zero if the attempt already uses it.
+func (a *attempt) unusedCapacity(n *node, sh *shape, limit int) int {
+	if a.byNode[n] != nil {
+		return 0
+	}
+	b := a.emptyBin(n)
+	return a.capacity(&b, sh, limit)
+}
+
+// fillRoomiest fills the nodes that take most of sh, stopping when one more might take all the rest.
+func (a *attempt) fillRoomiest(sh *shape) (progress bool) {
+	most, limit, need := 0, a.itemsLeft(), sh.need(1)
+	a.walk(a.domain, &need, func(e *entry) bool {
+		if n := a.unusedCapacity(e.node, sh, limit); n > most {
+			most, need = n, sh.need(n+1)
+		}
+		return most < limit
+	})
+	if most == 0 {
+		return false
+	}
+	need = sh.need(most)
+	a.walk(a.domain, &need, func(e *entry) bool {
+		if a.unusedCapacity(e.node, sh, most) < most {
+			return true
+		}
+		a.fill(a.open(e.node))
+		progress = true
+		return a.rest[sh.id] > most
+	})
+	return progress
+}
+
+// spread gives items a node each while there are nodes, and levels the rest over those nodes.
+func (a *attempt) spread() bool {
+	if a.view.of.gang != nil && a.strategy == Spread && a.itemsLeft() == 1 && a.view.horizon <= unheld {
+		return a.leastBusy(a.todo[0])
+	}
+	for _, sh := range a.todo {
+		need := sh.need(1)
+		a.walk(a.domain, &need, func(e *entry) bool {
+			if a.unusedCapacity(e.node, sh, 1) > 0 {
+				a.put(a.open(e.node), sh, 1)
+			}
+			return a.rest[sh.id] > 0
+		})
+	}
+	a.prune()
+	have, room := make([]int, len(a.bins)), make([]int, len(a.bins))
+	for _, sh := range a.todo {
+		for i, b := range a.bins {
+			have[i], room[i] = b.items, a.capacity(b, sh, a.rest[sh.id])
+		}
+		shares, ok := level(have, room, a.rest[sh.id])
+		if !ok || !a.spend(len(a.bins)) {
+			return false
+		}
+		for i, b := range a.bins {
+			a.put(b, sh, shares[i])
+		}
+	}
+	return true
+}
+
+// leastBusy spreads lone actors, which have no other ranks to keep away from, among each other.
+func (a *attempt) leastBusy(sh *shape) bool {
+	var best *node
+	need := sh.need(1)
+	a.walk(a.domain, &need, func(e *entry) bool {
+		if (best == nil || len(e.node.held) < len(best.held)) && a.unusedCapacity(e.node, sh, 1) > 0 {
+			best = e.node
+		}
+		return best == nil || len(best.held) > 0
+	})
+	if best != nil {
+		a.put(a.open(best), sh, 1)
+	}
+	return best != nil
+}

@@ -1,0 +1,463 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// A diagnosis says why a request does not fit some nodes. It tries the plainest explanations first.
+type diagnosis struct {
+	*solver
+	nodes []*node // by name
+	bins  []*bin  // by node, with nothing in them
+}
+
+func (s *Scheduler) diagnoseNodes(v view) Reason {
+	d := &diagnosis{solver: &solver{problem: v.of.problem(), budget: budget{steps: totalSteps}, s: s, view: v}}
+	d.setNodes(s.sortedNodes())
+	if len(d.nodes) == 0 {
+		return Reason{Cause: CauseNode, Bundle: NoBundle, Text: "the cluster has no nodes"}
+	}
+	reason := firstReason(d.badPin, d.noLabel, d.clash, d.fullPin, d.tooLarge)
+	switch {
+	case reason.Cause != "":
+	case d.within != "":
+		reason = d.noDomain()
+	default:
+		reason = d.together()
+	}
+	if v.of.gang != nil {
+		reason.Bundle = NoBundle
+	}
+	return s.mention(reason, v, d.pools(d.shapes...)...)
+}
+
+func firstReason(checks ...func() Reason) Reason {
+	for _, check := range checks {
+		if reason := check(); reason.Cause != "" {
+			return reason
+		}
+	}
+	return Reason{}
+}
+
+func (d *diagnosis) setNodes(nodes []*node) {
+	d.nodes, d.bins = nodes, make([]*bin, len(nodes))
+	for i, n := range nodes {
+		d.bins[i] = d.bin(n)
+	}
+}
+
+func (d *diagnosis) bin(n *node) *bin {
+	if n.draining && d.view.horizon != installed {
+		return &bin{node: n, room: &room{}}
+	}
+	return new(d.emptyBin(n))
+}
+
+// open returns the bins of the nodes that any of the shapes may go on.
+func (d *diagnosis) open(shapes ...*shape) (bins []*bin) {
+	for _, b := range d.bins {
+		if slices.ContainsFunc(shapes, func(sh *shape) bool { return sh.admits(b.node) }) {
+			bins = append(bins, b)
+		}
+	}
+	return bins
+}
+
+func (d *diagnosis) pools(shapes ...*shape) (pools []*pool) {
+	for _, b := range d.open(shapes...) {
+		pools = append(pools, &b.node.pool)
+	}
+	return pools
+}
+
+// one names the first item of a shape.
+func (d *diagnosis) one(sh *shape) string {
+	switch g := d.view.of.gang; {
+	case g == nil:
+		return fmt.Sprintf("bundle %d", sh.indices[0])
+	case g.Ranks == 1:
+		return "it"
+	case g.Block > 1:
+		return fmt.Sprintf("each block of %d ranks", g.Block)
+	}
+	return "each rank"
+}
+
+// item is what the request is made of.
+func (d *diagnosis) item() string {
+	switch g := d.view.of.gang; {
+	case g == nil:
+		return "bundle"
+	case g.Block > 1:
+		return "block"
+	}
+	return "rank"
+}
+
+func (d *diagnosis) names(keep func(*bin) bool) (names []string) {
+	for _, b := range d.bins {
+		if keep(b) {
+			names = append(names, b.node.spec.Name)
+		}
+	}
+	return names
+}
+
+func (d *diagnosis) badPin() Reason {
+	for _, sh := range d.shapes[:d.pinned] {
+		reason := Reason{Bundle: sh.indices[0], Node: sh.pin, Text: fmt.Sprintf("%s is pinned to node %q", d.one(sh), sh.pin)}
+		if n := d.s.nodes[sh.pin]; n == nil {
+			reason.Cause, reason.Text = CauseNode, reason.Text+", which is not in the cluster"
+			return reason.suggest(sh.pin, d.names(func(*bin) bool { return true }), "nodes")
+		} else if !sh.admits(n) {
+			reason.Cause, reason.Text = CauseLabel, fmt.Sprintf("%s, which does not match %v", reason.Text, sh.selector)
+			return reason
+		}
+	}
+	return Reason{}
+}
+
+// known returns all labels, and all values of one.
+func (d *diagnosis) known(label string) (labels, values []string) {
+	seen := map[string]string{}
+	for _, n := range d.nodes {
+		maps.Copy(seen, n.spec.Labels)
+		if value, ok := n.spec.Labels[label]; ok {
+			values = append(values, value)
+		}
+	}
+	return sortedKeys(seen), values
+}
+
+func (d *diagnosis) noLabel() Reason {
+	if d.within != "" {
+		if labels, values := d.known(d.within); len(values) == 0 {
+			reason := Reason{Cause: CauseLabel, Bundle: NoBundle, Resource: d.within}
+			reason.Text = fmt.Sprintf("it must be within one %q, and no node has that label", d.within)
+			return reason.suggest(d.within, labels, "labels")
+		}
+	}
+	for _, sh := range d.shapes {
+		if len(sh.selector) == 0 || slices.ContainsFunc(d.nodes, sh.admits) {
+			continue
+		}
+		reason := Reason{Cause: CauseLabel, Bundle: sh.indices[0], Resource: sh.selector[0].label}
+		reason.Text = fmt.Sprintf("%s needs a node with %v, and there is none", d.one(sh), sh.selector)
+		for _, t := range sh.selector {
+			if t.negated || slices.ContainsFunc(d.nodes, func(n *node) bool { return t.matches(n.spec.Labels) }) {
+				continue
+			}
+			reason.Resource = t.label
+			labels, values := d.known(t.label)
+			if len(values) == 0 {
+				return reason.suggest(t.label, labels, "labels")
+			}
+			return reason.suggest(t.values[0], values, "values of "+printable(t.label))
+		}
+		return reason
+	}
+	return Reason{}
+}
+
+// clash finds pins and placed bundles that the strategy or within forbids, whatever the nodes hold.
+func (d *diagnosis) clash() Reason {
+	type fixed struct {
+		index int
+		node  *node
+	}
+	var all []fixed
+	for _, h := range d.placed {
+		all = append(all, fixed{h.index, h.from.node})
+	}
+	for _, sh := range d.shapes[:d.pinned] {
+		for i := range min(sh.items(), 2) {
+			all = append(all, fixed{sh.indices[i*sh.block] / sh.block, d.s.nodes[sh.pin]})
+		}
+	}
+	on := map[*node]int{}
+	for _, f := range all {
+		first, name := all[0], f.node.spec.Name
+		reason := Reason{Cause: CauseNode, Bundle: f.index, Node: name}
+		apart := fmt.Sprintf("%s %d must be on node %q and %[1]s %[4]d on node %[5]q", d.item(), first.index, first.node.spec.Name, f.index, name)
+		value, labelled := f.node.spec.Labels[d.within]
+		switch other, shared := on[f.node]; {
+		case d.strategy == StrictSpread && shared:
+			reason.Text = fmt.Sprintf("%ss %d and %d must both be on node %q, which strict_spread forbids", d.item(), other, f.index, name)
+		case d.strategy == StrictPack && f.node != first.node:
+			reason.Text = apart + ", which strict_pack forbids"
+		case d.within != "" && !labelled:
+			reason.Cause, reason.Resource = CauseLabel, d.within
+			reason.Text = fmt.Sprintf("bundle %d must be on node %q, which has no label %q to be within", f.index, name, d.within)
+		case d.within != "" && value != first.node.spec.Labels[d.within]:
+			reason.Cause, reason.Resource = CauseLabel, d.within
+			reason.Text = fmt.Sprintf("%s, which are not within one %q", apart, d.within)
+		default:
+			on[f.node] = f.index
+			continue
+		}
+		return reason
+	}
+	return Reason{}
+}
+
+// fullPin finds a node that cannot hold all that is pinned to it.
+func (d *diagnosis) fullPin() Reason {
+	loads := map[string][]load{}
+	for _, sh := range d.shapes[:d.pinned] {
+		loads[sh.pin] = append(loads[sh.pin], load{sh, sh.items()})
+		b := d.bin(d.s.nodes[sh.pin])
+		short, ok := shortageOf(b.room, loads[sh.pin])
+		if !ok {
+			continue
+		}
+		who := d.one(sh) + " is"
+		if len(loads[sh.pin]) > 1 || sh.items() > 1 {
+			who = fmt.Sprintf("%ss are", d.item())
+		}
+		reason := short.reason(sh.indices[0], "%s pinned to node %q, which has %s of the %s needed", who, sh.pin,
+			short.has(d.view.horizon), quantity(short.resource, short.need))
+		if short.have == 0 && d.view.horizon == installed && !short.devices {
+			reason.Text = fmt.Sprintf("%s pinned to node %q, which has no %s", who, sh.pin, noun(short.resource))
+		}
+		reason.Node = sh.pin
+		if d.view.horizon != installed {
+			return reason.blame(d.view, &b.node.pool)
+		}
+		others := d.names(func(b *bin) bool { _, short := shortageOf(b.room, loads[sh.pin]); return !short })
+		if len(others) > 0 {
+			reason.Text += fmt.Sprintf(". Use a node that has enough (%s), or remove the pin", listNames(others))
+		}
+		return reason
+	}
+	return Reason{}
+}
+
+// closest finds the bin that lacks least for the loads. It reports false if some bin lacks nothing.
+func closest(bins []*bin, loads []load) (best *bin, short shortage, ok bool) {
+	for _, b := range bins {
+		s, ok := shortageOf(b.room, loads)
+		if !ok {
+			return nil, shortage{}, false
+		}
+		if best == nil || s.ratio() > short.ratio() {
+			best, short = b, s
+		}
+	}
+	return best, short, best != nil
+}
+
+// noNodeHas explains loads that must share a node, when none of bins is large enough.
+func (d *diagnosis) noNodeHas(bins []*bin, loads []load, bundle int, who string) Reason {
+	best, short, ok := closest(bins, loads)
+	if !ok {
+		return Reason{}
+	}
+	reason := short.reason(bundle, "%s needs %s", who, quantity(short.resource, short.need))
+	if !slices.ContainsFunc(d.nodes, func(n *node) bool { return n.total.amount(short.resource) > 0 }) {
+		reason.Text += ", and no node has any"
+		if slices.Contains([]string{CPU, GPU, Memory, GPUMemory}, short.resource) {
+			return reason
+		}
+		var known []string
+		for _, n := range d.nodes {
+			known = append(known, sortedKeys(n.spec.Custom)...)
+		}
+		return reason.suggest(short.resource, append(known, CPU, GPU, Memory, GPUMemory), "resources")
+	}
+	// Among nodes that are equally short, the one with most of the resource is the one worth naming.
+	for _, b := range bins {
+		if s, _ := shortageOf(b.room, loads); s == short && b.node.total.amount(s.resource) > best.node.total.amount(s.resource) {
+			best = b
+		}
+	}
+	which := "the closest node"
+	if d.view.horizon == installed && !slices.ContainsFunc(bins, func(b *bin) bool {
+		return b.room.amount(short.resource) > best.room.amount(short.resource)
+	}) {
+		which = "the largest node"
+	}
+	if len(bins) < len(d.nodes) {
+		which += " that it may use"
+	}
+	reason.Node = best.node.spec.Name
+	reason.Text += fmt.Sprintf(", and %s, %q, has %s", which, reason.Node, short.has(d.view.horizon))
+	pools := make([]*pool, len(bins))
+	for i, b := range bins {
+		pools[i] = &b.node.pool
+	}
+	return reason.blame(d.view, pools...)
+}
+
+// tooLarge finds a bundle or rank that no node can take even alone.
+func (d *diagnosis) tooLarge() Reason {
+	for _, sh := range d.byIndex() {
+		fits := func(b *bin) bool { return d.spend(1) && d.capacity(b, sh, 1) > 0 }
+		if slices.ContainsFunc(d.bins, fits) || d.steps < 0 {
+			continue
+		}
+		if reason := d.noNodeHas(d.open(sh), []load{{sh, 1}}, sh.indices[0], d.one(sh)); reason.Cause != "" {
+			return reason
+		}
+	}
+	return Reason{}
+}
+
+func (d *diagnosis) byIndex() []*shape {
+	return slices.SortedFunc(slices.Values(d.shapes), func(a, b *shape) int { return cmp.Compare(a.indices[0], b.indices[0]) })
+}
+
+// noDomain explains the failure in the domain that comes closest.
+func (d *diagnosis) noDomain() Reason {
+	domains, room := map[string][]*node{}, map[string]int{}
+	hardest := d.shapes[min(d.pinned, len(d.shapes)-1)]
+	for _, b := range d.bins {
+		if value, ok := b.node.spec.Labels[d.within]; ok {
+			domains[value] = append(domains[value], b.node)
+			room[value] += d.capacity(b, hardest, hardest.items())
+		}
+	}
+	value := slices.MaxFunc(sortedKeys(domains), func(a, b string) int { return cmp.Compare(room[a], room[b]) })
+	which := fmt.Sprintf("no one %q has room; in the closest, %q, ", d.within, value)
+	if anchors := d.anchors(); len(anchors) > 0 {
+		value = anchors[0].spec.Labels[d.within]
+		which = fmt.Sprintf("node %q ties it to %s=%s, where ", anchors[0].spec.Name, printable(d.within), printable(value))
+	}
+	d.setNodes(domains[value])
+	reason := firstReason(d.noLabel, d.tooLarge, d.together)
+	reason.Text = which + reason.Text
+	return reason
+}
+
+// together explains bundles or ranks that each fit alone.
+func (d *diagnosis) together() Reason {
+	return firstReason(d.noOneNode, d.shortInSum, d.fewPlaces, func() Reason {
+		reason := Reason{Cause: CauseFragmented, Bundle: NoBundle, Resource: d.mainResource(d.shapes...)}
+		reason.Text = fmt.Sprintf("there is enough in sum, but no way to divide its %ss among the nodes and devices under %v", d.item(), d.strategy)
+		return reason.blame(d.view, d.pools(d.shapes...)...)
+	})
+}
+
+func (d *diagnosis) noOneNode() Reason {
+	if d.strategy != StrictPack {
+		return Reason{}
+	}
+	anchors := d.anchors()
+	bins := slices.DeleteFunc(slices.Clone(d.bins), func(b *bin) bool {
+		return len(anchors) > 0 && b.node != anchors[0] ||
+			slices.ContainsFunc(d.shapes, func(sh *shape) bool { return !sh.admits(b.node) })
+	})
+	if len(bins) == 0 {
+		return Reason{Cause: CauseLabel, Bundle: NoBundle, Text: "strict_pack needs one node that suits the pins and labels of every bundle, and there is none"}
+	}
+	loads := make([]load, len(d.shapes))
+	for i, sh := range d.shapes {
+		loads[i] = load{sh, sh.items()}
+	}
+	return d.noNodeHas(bins, loads, NoBundle, "under strict_pack it")
+}
+
+func (d *diagnosis) shortInSum() Reason {
+	for _, resource := range d.resources() {
+		short := shortage{resource: resource}
+		var askers []*shape
+		for _, sh := range d.shapes {
+			if each := sh.amount(resource); each > 0 {
+				short.need, askers = short.need+each*int64(len(sh.indices)), append(askers, sh)
+			}
+		}
+		bins := d.open(askers...)
+		for _, b := range bins {
+			short.have += b.room.amount(resource)
+		}
+		if short.have >= short.need {
+			continue
+		}
+		which := "the nodes"
+		if len(bins) < len(d.nodes) {
+			which += " that it may use"
+		}
+		return short.reason(d.firstLeftOut(resource, short.have), "it needs %s in all, and %s have %s",
+			quantity(resource, short.need), which, short.has(d.view.horizon)).blame(d.view, d.pools(askers...)...)
+	}
+	return Reason{}
+}
+
+// firstLeftOut is the bundle at which a resource runs out, taking them in order.
+func (d *diagnosis) firstLeftOut(resource string, have int64) int {
+	r := d.view.of
+	for i, h := range r.held {
+		if h == nil {
+			if have -= r.kind(i).amount(resource); have < 0 {
+				return i
+			}
+		}
+	}
+	return NoBundle
+}
+
+// fewPlaces finds equal bundles that do not all fit, even with nothing else to place.
+func (d *diagnosis) fewPlaces() Reason {
+	taken := map[*node]bool{}
+	if d.strategy == StrictSpread {
+		for _, h := range d.placed {
+			taken[h.from.node] = true
+		}
+	}
+	for _, sh := range d.byIndex() {
+		fit, perDevice, roomiest := 0, 0, &room{}
+		for _, b := range d.bins {
+			if fit >= sh.items() || !d.spend(1) {
+				break
+			}
+			if n := d.capacity(b, sh, sh.items()); !taken[b.node] && n > 0 {
+				fit, roomiest = fit+n, b.room
+			}
+			for i := 0; sh.shares() && i < len(b.room.gpus); i++ {
+				perDevice = max(perDevice, countCuts(b.room.gpus[i:i+1], sh.cut))
+			}
+		}
+		if fit >= sh.items() || d.steps < 0 {
+			continue
+		}
+		reason := Reason{Cause: CauseFragmented, Bundle: sh.indices[fit*sh.block], Resource: GPU}
+		what := sh.resources.String()
+		if sh.block > 1 {
+			what = fmt.Sprintf("%d ranks of %s", sh.block, what)
+		}
+		reason.Text = fmt.Sprintf("it has %s of %s, and there is room for %d", plural(sh.items(), d.item()), what, fit)
+		short, ok := shortageOf(roomiest, []load{{sh, roomiest.capacity(&sh.demand, len(sh.indices))/sh.block + 1}})
+		switch {
+		case d.strategy == StrictSpread:
+			reason.Cause, reason.Resource = CauseNode, d.mainResource(sh)
+			reason.Text += ": strict_spread needs a node for each"
+		case ok:
+			reason.Resource = short.resource
+			reason.Text += ": what is left on each node is too little for another"
+		case sh.shares():
+			reason.Resource = d.mainResource(sh)
+			reason.Text += fmt.Sprintf(": a device holds at most %d", perDevice)
+		}
+		each := sh.amount(reason.Resource) * int64(sh.block)
+		reason.Need, reason.Have = units(reason.Resource, each*int64(sh.items())), units(reason.Resource, each*int64(fit))
+		return reason.blame(d.view, d.pools(sh)...)
+	}
+	if nodes := len(d.open(d.shapes...)); d.strategy == StrictSpread && d.view.of.group != nil && len(d.placed) == 0 && nodes < len(d.view.of.held) {
+		return Reason{Cause: CauseNode, Bundle: nodes, Text: fmt.Sprintf(
+			"strict_spread needs a node for each of its %d bundles, and it can use %s", len(d.view.of.held), plural(nodes, "node"))}
+	}
+	return Reason{}
+}
+
+// mainResource is the first resource that any of the shapes asks for.
+func (d *diagnosis) mainResource(shapes ...*shape) string {
+	for _, resource := range d.resources() {
+		if slices.ContainsFunc(shapes, func(sh *shape) bool { return sh.amount(resource) > 0 }) {
+			return resource
+		}
+	}
+	return ""
+}

@@ -1,0 +1,63 @@
+package scheduler
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A selector picks nodes by label. Every term must hold.
+type selector []term
+
+type term struct {
+	label   string
+	values  []string
+	negated bool
+	text    string // as the user wrote it
+}
+
+func parseSelector(labels map[string]string) (selector, error) {
+	var s selector
+	for _, label := range sortedKeys(labels) {
+		if err := checkName("a label", label); err != nil {
+			return nil, err
+		}
+		t := term{label: label, text: labels[label]}
+		value, negated := strings.CutPrefix(strings.TrimSpace(t.text), "!")
+		t.negated, t.values = negated, []string{strings.TrimSpace(value)}
+		if word, list, ok := strings.Cut(value, "("); ok && strings.EqualFold(strings.TrimSpace(word), "in") {
+			list, closed := strings.CutSuffix(list, ")")
+			t.values = strings.Split(list, ",")
+			for i, v := range t.values {
+				t.values[i] = strings.TrimSpace(v)
+			}
+			if !closed || slices.Contains(t.values, "") {
+				return nil, fmt.Errorf("label %q: cannot read %.64q: write v, !v, in(a,b) or !in(a,b)", label, t.text)
+			}
+		}
+		s = append(s, t)
+	}
+	return s, nil
+}
+
+func (t term) matches(labels map[string]string) bool {
+	value, ok := labels[t.label]
+	return (ok && slices.Contains(t.values, value)) != t.negated
+}
+
+func (s selector) matches(labels map[string]string) bool {
+	for _, t := range s {
+		if !t.matches(labels) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s selector) String() string {
+	parts := make([]string, len(s))
+	for i, t := range s {
+		parts[i] = printable(t.label) + "=" + printable(t.text)
+	}
+	return strings.Join(parts, ", ")
+}
