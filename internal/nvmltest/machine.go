@@ -7,7 +7,7 @@ import (
 
 // A Machine is what the library pretends to find.
 type Machine struct {
-	GPUs []GPU // at most 35
+	GPUs []GPU // at most 17
 	// OldDriver leaves out every function that is not essential. Calling one kills the process.
 	OldDriver bool
 	// InitResult is the NVML return code with which the library starts; 0 is success.
