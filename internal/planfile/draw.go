@@ -1,0 +1,158 @@
+package planfile
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/troupe-runtime/troupe/pkg/scheduler"
+)
+
+// Draw writes a picture of the nodes and who holds their GPUs, and then each group's bundles or reason.
+func (r *Result) Draw(w io.Writer) error {
+	var out bytes.Buffer
+	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	r.drawNodes(table)
+	for i, g := range r.groups {
+		fmt.Fprintf(table, "\n%s  %s: %v", letter(i), printable(g.Name), g.state)
+		if g.state == scheduler.Placed {
+			drawSlots(table, g)
+		} else {
+			fmt.Fprintf(table, "\n   %s\n", g.reason.Text)
+		}
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	_, err := out.WriteTo(w)
+	return err
+}
+
+// letter names groups A to Z, then AA, AB and so on.
+func letter(group int) string {
+	last := string(rune('A' + group%26))
+	if group < 26 {
+		return last
+	}
+	return letter(group/26-1) + last
+}
+
+// foldFrom is how many nodes in a row must look the same to share a line.
+const foldFrom = 4
+
+func (r *Result) drawNodes(w io.Writer) {
+	fmt.Fprintln(w, "NODE\tUSED\tGPUS")
+	rows := make([]string, len(r.nodes))
+	for i, n := range r.nodes {
+		rows[i] = usage(n) + "\t" + gpuCells(n.GPUs)
+	}
+	for start, end := range runs(len(rows), func(i int) bool { return rows[i] == rows[i-1] }) {
+		if end-start >= foldFrom {
+			fmt.Fprintf(w, "%s to %s (%d)\t%s\n", printable(r.nodes[start].Name), printable(r.nodes[end-1].Name), end-start, rows[start])
+			continue
+		}
+		for _, n := range r.nodes[start:end] {
+			fmt.Fprintf(w, "%s\t%s\n", printable(n.Name), rows[start])
+		}
+	}
+}
+
+// runs yields the bounds of each stretch of 0 to n in which every item joins the one before it.
+func runs(n int, joins func(i int) bool) func(yield func(start, end int) bool) {
+	return func(yield func(start, end int) bool) {
+		for start, end := 0, 1; start < n; start, end = end, end+1 {
+			for end < n && joins(end) {
+				end++
+			}
+			if !yield(start, end) {
+				return
+			}
+		}
+	}
+}
+
+func usage(n scheduler.NodeStatus) string {
+	parts := []string{fmt.Sprintf("%v/%v cpu", n.Total.CPU-n.Free.CPU, n.Total.CPU)}
+	if n.Total.Memory > 0 {
+		parts = append(parts, humanize.IBytes(uint64(n.Total.Memory-n.Free.Memory))+"/"+humanize.IBytes(uint64(n.Total.Memory)))
+	}
+	for _, name := range slices.Sorted(maps.Keys(n.Total.Custom)) {
+		parts = append(parts, fmt.Sprintf("%v/%v %s", n.Total.Custom[name]-n.Free.Custom[name], n.Total.Custom[name], printable(name)))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// gpuCells draws a box a device: the letters of its holders, and how much they hold if not all.
+func gpuCells(gpus []scheduler.DeviceStatus) string {
+	if len(gpus) == 0 {
+		return "-"
+	}
+	var cells strings.Builder
+	for position, d := range gpus {
+		var letters []string
+		for _, h := range d.Holders {
+			group, _ := strconv.Atoi(h.ID)
+			letters = append(letters, letter(group))
+		}
+		cell := strings.Join(slices.Compact(letters), "+")
+		if cell == "" {
+			cell = " "
+		} else if d.Free > 0 {
+			cell += fmt.Sprintf(" %v%%", (scheduler.One-d.Free)*100)
+		}
+		if d.Index != position {
+			cell = fmt.Sprintf("%d:%s", d.Index, cell)
+		}
+		cells.WriteString("[" + cell + "]")
+	}
+	return cells.String()
+}
+
+func drawSlots(w io.Writer, g outcome) {
+	nodes := map[string]bool{}
+	for _, slot := range g.slots {
+		nodes[slot.Node] = true
+	}
+	fmt.Fprintf(w, ", %s on %s (%v)\n", plural(len(g.slots), "bundle"), plural(len(nodes), "node"), g.Strategy)
+	for start, end := range runs(len(g.slots), func(i int) bool { return g.slots[i].Node == g.slots[i-1].Node }) {
+		var indices, devices []int
+		for _, slot := range g.slots[start:end] {
+			indices, devices = append(indices, slot.Bundle), append(devices, slot.Devices...)
+		}
+		fmt.Fprintf(w, "   %s\t%s", numbered("bundle", indices), printable(g.slots[start].Node))
+		if len(devices) > 0 {
+			fmt.Fprintf(w, "\t%s", numbered("GPU", slices.Compact(devices)))
+		}
+		fmt.Fprintln(w)
+	}
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// numbered writes "GPU 3" or "GPUs 0-3,6".
+func numbered(noun string, numbers []int) string {
+	var parts []string
+	for start, end := range runs(len(numbers), func(i int) bool { return numbers[i] == numbers[i-1]+1 }) {
+		part := strconv.Itoa(numbers[start])
+		if end-start > 1 {
+			part += "-" + strconv.Itoa(numbers[end-1])
+		}
+		parts = append(parts, part)
+	}
+	if len(numbers) > 1 {
+		noun += "s"
+	}
+	return noun + " " + strings.Join(parts, ",")
+}
