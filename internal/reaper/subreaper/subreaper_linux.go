@@ -71,8 +71,11 @@ func start(c Command) (int, syscall.Errno) {
 	for i := range c.ExtraFiles {
 		files = append(files, uintptr(firstExtraFD+i))
 	}
-	for fd := controlFD; fd < firstExtraFD+c.ExtraFiles; fd++ {
-		syscall.CloseOnExec(fd)
+	// The agent may have inherited more descriptors than this process was meant to get.
+	for _, name := range list("/proc/self/fd", make([]byte, 1024)) {
+		if fd := number(name); fd >= controlFD {
+			syscall.CloseOnExec(fd)
+		}
 	}
 
 	// An agent under nohup or & ignores these, and its workers must not inherit that.
