@@ -1,0 +1,266 @@
+// Package agent runs a node: it tells the head what the machine has, and makes its processes match what the head wants.
+//
+// Workers run under package reaper, which starts this executable again and takes it over from an init function.
+// So a program or test that imports this package needs no hook in main.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/troupe-runtime/troupe/internal/agent/actorlog"
+	"github.com/troupe-runtime/troupe/internal/agent/cgroup"
+	"github.com/troupe-runtime/troupe/internal/agent/statedir"
+	"github.com/troupe-runtime/troupe/internal/codestore"
+	"github.com/troupe-runtime/troupe/internal/ports"
+	"github.com/troupe-runtime/troupe/internal/reaper"
+	"github.com/troupe-runtime/troupe/pkg/gpu"
+)
+
+const (
+	stateDirPrefix = "troupe-agent-"
+	lockDirName    = "trees"
+)
+
+// timing is the pace of an agent.
+type timing struct {
+	heartbeat time.Duration
+	silence   time.Duration // after which a head is taken to be out of reach
+	retry     time.Duration // between attempts to reach a head
+	linger    time.Duration // after which a killed process is taken to be stuck
+}
+
+var defaultTiming = timing{heartbeat: time.Second, silence: 5 * time.Second, retry: 250 * time.Millisecond, linger: 5 * time.Second}
+
+// An Agent holds what lasts as long as its process. What ends when the head declares it dead is a [node].
+type Agent struct {
+	config Config
+	timing timing
+	log    *slog.Logger
+	gpus   *gpu.Host
+	leaser *ports.Leaser
+	cgroup cgroup.Group
+	oom    *cgroup.Witness
+	heads  *headList
+	outbox *outbox
+	health *health
+	joined chan struct{}
+
+	// These are set before the first node starts.
+	dir       *statedir.Dir
+	socketDir string
+	code      *codeCache
+	logs      *actorlog.Store
+
+	// Only the goroutine of Run uses these.
+	clusterID string
+	term      uint64
+
+	background sync.WaitGroup
+	node       atomic.Pointer[node]
+	counts     counters
+	// freshSamples are the readings of the GPUs that no heartbeat has carried yet.
+	freshSamples atomic.Pointer[[]gpu.Usage]
+}
+
+// New checks the configuration and finds the GPUs. The caller must then call [Agent.Run], which releases them.
+func New(config Config) (*Agent, error) {
+	if runtime.GOOS != "linux" {
+		return nil, fmt.Errorf("agents run only on Linux; set TROUPE_ADDRESS to use a cluster from here: %w", errors.ErrUnsupported)
+	}
+	if err := config.complete(); err != nil {
+		return nil, err
+	}
+	log := config.Logger.With("node", config.Name)
+	gpus, err := gpu.Open(gpu.Options{List: *config.DeviceList, Simulate: config.SimulateGPUs, Node: config.Name, Logger: log})
+	if err != nil {
+		return nil, err
+	}
+	a := &Agent{
+		config: config,
+		timing: defaultTiming,
+		log:    log,
+		gpus:   gpus,
+		leaser: ports.NewLeaser(config.LeasePorts),
+		cgroup: cgroup.Own(),
+		heads:  &headList{given: config.Heads},
+		outbox: newOutbox(),
+		joined: make(chan struct{}),
+	}
+	a.oom = cgroup.NewWitness(a.cgroup)
+	a.health = newHealth(a.outbox, log)
+	return a, nil
+}
+
+// Joined is closed once a head has first accepted the node.
+func (a *Agent) Joined() <-chan struct{} { return a.joined }
+
+// Run serves until ctx ends, and then ends the workers, tells the head and returns nil. It waits for a head that
+// is not there, and returns an error when one refuses the node for good. It may be called once.
+func (a *Agent) Run(ctx context.Context) (err error) {
+	defer func() { err = errors.Join(err, a.gpus.Close()) }()
+	if err := a.openState(); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, a.closeState()) }()
+	ctx, stop := context.WithCancel(ctx)
+	defer a.background.Wait()
+	defer stop()
+
+	a.background.Go(func() { a.gpus.Watch(ctx, func(f gpu.Fault) { a.health.fail(f.Index, f.String()) }) })
+	a.background.Go(func() { a.sampleGPUs(ctx) })
+	a.background.Go(func() { a.oom.Watch(ctx) })
+	if err := a.awaitPredecessors(ctx); err != nil {
+		return err
+	}
+	ip, found := a.findIP(ctx)
+	if !found {
+		return nil
+	}
+	for ctx.Err() == nil {
+		if err := a.runNode(ctx, ip); !errors.Is(err, errDeclaredDead) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *Agent) openState() (err error) {
+	if a.config.StateDir == "" {
+		a.dir, err = statedir.Create(stateDirPrefix)
+	} else {
+		a.dir, err = statedir.Open(a.config.StateDir)
+	}
+	if errors.Is(err, statedir.ErrInUse) {
+		return fmt.Errorf("another agent is using the state directory %s. Give each its own --state", a.config.StateDir)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot open the agent's state directory: %w", err)
+	}
+	if err := a.fillState(); err != nil {
+		return errors.Join(fmt.Errorf("cannot use the state directory %s: %w", a.dir.Path, err), a.dir.Close())
+	}
+	return nil
+}
+
+func (a *Agent) fillState() (err error) {
+	if a.socketDir, err = a.dir.Sockets(); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(a.lockDir(), 0o700); err != nil {
+		return err
+	}
+	if a.logs, err = actorlog.Open(filepath.Join(a.dir.Path, "logs"), actorlog.DefaultLimits); err != nil {
+		return err
+	}
+	store := a.config.Code
+	if store == nil {
+		if store, err = codestore.Open(filepath.Join(a.dir.Path, "code"), codestore.DefaultCapacityBytes); err != nil {
+			return err
+		}
+	}
+	a.code, err = newCodeCache(a, store, filepath.Join(a.dir.Path, "workdirs"))
+	return err
+}
+
+func (a *Agent) closeState() error {
+	a.code.close()
+	// The next agent must find the lock of a tree that would not die.
+	if stuck, _ := reaper.Leftovers(a.lockDir()); len(stuck) > 0 {
+		return a.dir.Leave()
+	}
+	return a.dir.Close()
+}
+
+func (a *Agent) lockDir() string { return filepath.Join(a.dir.Path, lockDirName) }
+
+// awaitPredecessors waits for the workers of agents that were killed, and clears away those agents' default
+// directories. Whatever such an agent was called, its workers may hold the GPUs that this one offers.
+func (a *Agent) awaitPredecessors(ctx context.Context) error {
+	leftovers, err := reaper.Leftovers(a.lockDir())
+	if err != nil {
+		return fmt.Errorf("cannot read the locks of an earlier agent: %w", err)
+	}
+	a.watchLeftovers(ctx, leftovers)
+	for _, dir := range statedir.Abandoned(stateDirPrefix) {
+		leftovers, err := reaper.Leftovers(filepath.Join(dir.Path, lockDirName))
+		allGone := a.watchLeftovers(ctx, leftovers)
+		a.background.Go(func() {
+			release := dir.Leave
+			if allGone() && err == nil {
+				release = dir.Close
+			}
+			if err := errors.Join(err, release()); err != nil {
+				a.log.Warn("cannot clear away an earlier agent's directory", "path", dir.Path, "reason", err)
+			}
+		})
+	}
+	a.health.settle(ctx)
+	return nil
+}
+
+// watchLeftovers keeps the trees' GPUs out of use while they live. The function that it returns waits for them or for ctx.
+func (a *Agent) watchLeftovers(ctx context.Context, leftovers []reaper.Leftover) (allGone func() bool) {
+	indexOf := map[string]int{}
+	for _, device := range a.gpus.Devices() {
+		indexOf[device.UUID] = device.Index
+	}
+	var (
+		waiting sync.WaitGroup
+		remain  atomic.Bool
+	)
+	for _, leftover := range leftovers {
+		var held []int
+		for _, uuid := range leftover.Devices {
+			if index, offered := indexOf[uuid]; offered {
+				held = append(held, index)
+			}
+		}
+		release := a.health.occupy(held, "a worker of an earlier agent", a.timing.linger)
+		waiting.Add(1)
+		a.background.Go(func() {
+			defer waiting.Done()
+			defer release()
+			if leftover.Wait(ctx) != nil {
+				remain.Store(true)
+			}
+		})
+	}
+	return func() bool {
+		waiting.Wait()
+		return !remain.Load()
+	}
+}
+
+// sampleGPUs has a goroutine of its own because a sick driver can block for long, and must not hold up heartbeats.
+func (a *Agent) sampleGPUs(ctx context.Context) {
+	const heartbeatsPerSample = 3
+	if !slices.ContainsFunc(a.gpus.Devices(), func(d gpu.Device) bool { return !d.Simulated }) {
+		return
+	}
+	for {
+		a.freshSamples.Store(new(a.gpus.Sample()))
+		if !pause(ctx, heartbeatsPerSample*a.timing.heartbeat) {
+			return
+		}
+	}
+}
+
+// pause reports whether the whole duration passed before ctx ended.
+func pause(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(duration):
+		return true
+	}
+}

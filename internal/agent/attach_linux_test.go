@@ -1,0 +1,289 @@
+package agent
+
+import (
+	"math"
+	"net"
+	"net/netip"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/troupe-runtime/troupe/internal/credentials/credentialstest"
+	"github.com/troupe-runtime/troupe/internal/environ"
+	"github.com/troupe-runtime/troupe/internal/ports"
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+func wantError(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got error %v, want one with %q", err, want)
+	}
+}
+
+func leasePorts(t *testing.T, count int) ports.Range {
+	t.Helper()
+	first, release, err := ports.NewLeaser(ports.Range{}).Lease(count)
+	must(t, err)
+	t.Cleanup(release)
+	return ports.Range{First: first, Last: first + count - 1}
+}
+
+func TestAgentMayStartBeforeItsHead(t *testing.T) {
+	h := newStandIn(t, credentialstest.New(t))
+	h.address = "127.0.0.1:" + formatNumber(uint32(leasePorts(t, 1).First))
+	config := h.config()
+	config.CPUs, config.Resources, config.Labels = new(0.0), map[string]float64{"nic": 2}, map[string]string{"rack": "r1"}
+	a := startAgent(t, config, testTiming)
+	eventually(t, "the agent is up", func() bool { return a.node.Load() != nil })
+
+	node := h.serve(h.address).next().accept().hello.Node
+	receive(t, "the agent to join", a.Joined())
+	if total := node.Total; node.Ip != "127.0.0.1" || total.Cpu != 0 || total.Gpu != 4 || total.Memory == 0 || total.Custom["nic"] != 2 ||
+		node.Labels["rack"] != "r1" || !node.Gpus[3].Simulated || !a.Stats().Attached {
+		t.Errorf("it joined as %v", node)
+	}
+}
+
+func TestListeningAndAdvertisedAddressesAreSeparate(t *testing.T) {
+	port := leasePorts(t, 1).First
+	_, l, _ := startNode(t, func(c *Config) {
+		c.NodeIP, c.ListenIP, c.NodePort = netip.MustParseAddr("127.0.0.7"), netip.MustParseAddr("127.0.0.8"), uint16(port)
+	})
+	suffix := ":" + formatNumber(uint32(port))
+	if got := l.hello.Node.Endpoint.TcpAddress; got != "127.0.0.7"+suffix {
+		t.Errorf("it advertises %s", got)
+	}
+	conn, err := net.Dial("tcp", "127.0.0.8"+suffix)
+	must(t, err)
+	conn.Close()
+}
+
+func TestNodeIPFollowsAnIPv6RouteToTheHead(t *testing.T) {
+	probe, err := net.Listen("tcp", "[::1]:0")
+	if err != nil {
+		t.Skip("this machine has no IPv6 loopback address")
+	}
+	probe.Close()
+	h := newStandIn(t, credentialstest.New(t)).serve("[::1]:0")
+	startAgent(t, h.config(), testTiming)
+	if node := h.next().accept().hello.Node; node.Ip != "::1" || !strings.HasPrefix(node.Endpoint.TcpAddress, "[::1]:") {
+		t.Errorf("it joined as %v", node)
+	}
+}
+
+func TestWorkersOutliveEveryKindOfWrongHead(t *testing.T) {
+	h, l, _ := startNode(t)
+	kept, unwanted := daemon("kept"), daemon("unwanted")
+	l.start(kept)
+	l.start(unwanted)
+	keptPID, unwantedPID, id := l.awaitPID("kept"), l.awaitPID("unwanted"), l.hello.Node.Id
+
+	l.drop()
+	h.next().welcome(&troupev1.AgentWelcome{ClusterId: "another", DeclaredDead: true})
+	h.next().welcome(&troupev1.AgentWelcome{Term: 4})
+	h.next().hangUp <- status.Error(codes.FailedPrecondition, "another protocol")
+	l = h.next()
+	if l.hello.Node.Id != id || l.hello.ClusterId != "cluster" || len(l.hello.Workers) != 2 || l.hello.Workers[0].Phase != ready ||
+		!isAlive(keptPID) || !isAlive(unwantedPID) {
+		t.Fatalf("it came back with %v", l.hello)
+	}
+
+	l.accept(kept, shell("new", "true"))
+	l.awaitPhase("unwanted", gone)
+	l.awaitPhase("new", gone)
+	if !isAlive(keptPID) || isAlive(unwantedPID) || l.stdout("kept") != "" {
+		t.Error("the workers do not match the welcome")
+	}
+}
+
+func TestWhatHappensWithoutAHeadIsToldToTheNext(t *testing.T) {
+	h, l, a := startNode(t)
+	worker := shell("w", `trap 'echo last words; exit 3' USR1; echo $$; while :; do sleep 0.01; done`)
+	l.start(worker)
+	pid := l.awaitPID("w")
+	l.drop()
+	refused := h.next()
+	must(t, syscall.Kill(pid, syscall.SIGUSR1))
+	eventually(t, "the worker is gone", func() bool { return a.Stats().Workers == 0 })
+	refused.drop()
+
+	l = h.next().accept(worker)
+	if death := l.awaitPhase("w", gone).Death; death.GetExitCode() != 3 || l.stdout("w") != "last words\n" {
+		t.Errorf("it wrote %q and ended with %v", l.stdout("w"), death)
+	}
+	l.send(&troupev1.AttachResponse{Kind: &troupev1.AttachResponse_Forget{Forget: &troupev1.WorkerKey{ActorId: "w", Incarnation: 1}}})
+	eventually(t, "the worker is forgotten", func() bool { return len(a.node.Load().allWorkers()) == 0 })
+}
+
+func TestAgentLeavesASilentHeadForOneThatItWasToldOf(t *testing.T) {
+	first := startHead(t)
+	second := newStandIn(t, first.creds).serve("127.0.0.1:0")
+	pace := testTiming
+	pace.silence = time.Second
+	startAgent(t, first.config(), pace)
+	l := first.next().welcome(&troupev1.AgentWelcome{HeadAddresses: []string{first.address, "malformed", second.address}})
+	l.await("a heartbeat", func(m *troupev1.AttachRequest) bool { return m.GetHeartbeat() != nil })
+	if got := second.next().accept().hello; got.Node.Id != l.hello.Node.Id {
+		t.Errorf("it came as %v", got)
+	}
+}
+
+func TestDeadNodeKillsItsWorkersBeforeItRejoins(t *testing.T) {
+	h, before, _ := startNode(t)
+	before.start(daemon("old"))
+	pid := before.awaitPID("old")
+	before.drop()
+	h.next().welcome(&troupev1.AgentWelcome{DeclaredDead: true})
+
+	after := h.next()
+	if isAlive(pid) || len(after.hello.Workers) > 0 || after.hello.Node.Id == before.hello.Node.Id {
+		t.Errorf("process %d may live, and the node came back with %v", pid, after.hello)
+	}
+	if death := after.accept().run(shell("new", "true")); death.Cause != troupev1.Death_CAUSE_FINISHED {
+		t.Errorf("a new worker: %v", death)
+	}
+}
+
+func TestFinalRefusalEndsTheAgentWithItsReason(t *testing.T) {
+	h := startHead(t)
+	for _, code := range []codes.Code{codes.AlreadyExists, codes.FailedPrecondition} {
+		a := startAgent(t, h.config(), testTiming)
+		h.next().hangUp <- status.Error(code, "the head's reason")
+		wantError(t, a.wait(), `node "n1" cannot join the cluster: the head's reason`)
+	}
+	config := h.config()
+	config.Credentials = credentialstest.New(t)
+	wantError(t, startAgent(t, config, testTiming).wait(), "another cluster")
+}
+
+func TestShutdownWarnsWorkersTellsTheHeadAndLeavesNothing(t *testing.T) {
+	temporary := t.TempDir()
+	t.Setenv("TMPDIR", temporary)
+	_, l, a := startNode(t, func(c *Config) { c.StateDir, c.ShutdownGrace = "", patience })
+	l.start(shell("w", `trap 'echo saved; exit' TERM; setsid sh -c 'echo $$; exec sleep 600' & wait`))
+	pid := l.awaitPID("w")
+	l.awaitPhase("w", ready)
+
+	must(t, a.stop())
+	l.await("the goodbye", (*troupev1.AttachRequest).GetLeaving)
+	for _, m := range l.messages() {
+		if m.GetStatus().GetDeath() != nil {
+			t.Errorf("the head would take this for a crash: %v", m)
+		}
+	}
+	if left, _ := os.ReadDir(temporary); len(left) > 0 || isAlive(pid) || !strings.HasSuffix(l.stdout("w"), "saved\n") {
+		t.Errorf("it left %v, process %d may live, and the worker wrote %q", left, pid, l.stdout("w"))
+	}
+}
+
+// subreaperOf returns the process to which a daemon has moved.
+func subreaperOf(t *testing.T, pid int) (parent int) {
+	t.Helper()
+	eventually(t, "the daemon is adopted", func() bool {
+		process, _ := procfs.NewProc(pid)
+		stat, _ := process.Stat()
+		process, _ = procfs.NewProc(stat.PPID)
+		name, _ := process.Comm()
+		parent = stat.PPID
+		return name == "troupe-reaper"
+	})
+	return parent
+}
+
+// freeze stops a subreaper, which makes its tree behave like one that will not die.
+func freeze(t *testing.T, pid int) (thaw func()) {
+	t.Helper()
+	must(t, syscall.Kill(pid, syscall.SIGSTOP))
+	eventually(t, "the subreaper has stopped", func() bool {
+		threads, _ := procfs.AllThreads(pid)
+		for _, thread := range threads {
+			if stat, _ := thread.Stat(); stat.State != "T" {
+				return false
+			}
+		}
+		return true
+	})
+	thaw = sync.OnceFunc(func() { _ = syscall.Kill(pid, syscall.SIGCONT) })
+	t.Cleanup(thaw)
+	return thaw
+}
+
+func TestKilledAgentsGPUIsOutOfUseUntilItsWorkerIsGone(t *testing.T) {
+	h, temporary := startHead(t), t.TempDir()
+	t.Setenv("TMPDIR", temporary)
+	killed := exec.CommandContext(t.Context(), "/proc/self/exe")
+	killed.Env = append(os.Environ(), headVariable+"="+h.address, environ.Credentials+"="+h.creds.Path())
+	must(t, killed.Start())
+	holder := daemon("holder")
+	holder.Gpus = []uint32{2}
+	pid := h.next().accept(holder).awaitPID("holder")
+	thaw := freeze(t, subreaperOf(t, pid))
+	must(t, killed.Process.Kill())
+	_ = killed.Wait()
+
+	config, pace := h.config(), testTiming
+	config.StateDir, pace.linger = "", 10*time.Millisecond
+	a := startAgent(t, config, pace)
+	l := h.next().accept()
+	if gpus := l.hello.Node.Gpus; !strings.Contains(gpus[2].Fault, "earlier agent") || gpus[1].Fault != "" || a.Stats().StuckWorkers != 1 {
+		t.Errorf("it offers %v", gpus)
+	}
+	thaw()
+	l.await("the GPU back", func(m *troupev1.AttachRequest) bool {
+		return m.GetGpuFault().GetIndex() == 2 && m.GetGpuFault().GetFault() == ""
+	})
+	if isAlive(pid) {
+		t.Error("the GPU came back before its holder was gone")
+	}
+	must(t, a.stop())
+	if left, _ := os.ReadDir(temporary); len(left) > 0 {
+		t.Errorf("the two agents left %v", left)
+	}
+}
+
+func TestFaultLastsUntilAnOperatorRestoresTheGPU(t *testing.T) {
+	h, l, a := startNode(t)
+	a.health.fail(1, "critical Xid 79")
+	l.await("the fault", func(m *troupev1.AttachRequest) bool { return m.GetGpuFault().GetFault() == "critical Xid 79" })
+	l.drop()
+	if l = h.next().accept(); l.hello.Node.Gpus[1].Fault != "critical Xid 79" {
+		t.Errorf("it came back with %v", l.hello.Node.Gpus)
+	}
+	l.send(&troupev1.AttachResponse{Kind: &troupev1.AttachResponse_RestoreGpu{RestoreGpu: 1}})
+	eventually(t, "the fault is forgotten", func() bool { return a.Stats().GPUs[1].Fault == "" })
+}
+
+func TestSecondAgentOnAStateDirectoryIsRefused(t *testing.T) {
+	h, _, first := startNode(t)
+	config := h.config()
+	config.StateDir = first.config.StateDir
+	wantError(t, startAgent(t, config, testTiming).wait(), "another agent is using the state directory "+config.StateDir)
+}
+
+func TestBadConfigurationSaysWhatToChange(t *testing.T) {
+	heads := []string{"127.0.0.1:1"}
+	for want, config := range map[string]Config{
+		"--head":             {},
+		"HOST:PORT":          {Heads: []string{"nowhere"}},
+		"256 bytes":          {Heads: heads, Name: strings.Repeat("n", 257)},
+		"UTF-8":              {Heads: heads, Labels: map[string]string{"rack": "\xff"}},
+		"NaN CPUs":           {Heads: heads, CPUs: new(math.NaN())},
+		`-1 of "nic"`:        {Heads: heads, Resources: map[string]float64{"nic": -1}},
+		"not a custom":       {Heads: heads, Resources: map[string]float64{"GPU": 1}},
+		"--node-ip":          {Heads: heads, NodeIP: netip.IPv4Unspecified()},
+		"cannot simulate -1": {Heads: heads, SimulateGPUs: -1},
+		"a range of its own": {Heads: heads, WorkerPorts: ports.Range{First: 1, Last: 5}, LeasePorts: ports.Range{First: 5, Last: 9}},
+	} {
+		_, err := New(config)
+		wantError(t, err, want)
+	}
+}

@@ -1,0 +1,52 @@
+package agent
+
+import (
+	"net"
+	"sync"
+
+	"github.com/troupe-runtime/troupe/internal/frame"
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// A channel is the agent's end of a worker's descriptor 3. That of a plain command is nil, and does nothing.
+type channel struct {
+	conn     *net.UnixConn
+	setup    *troupev1.WorkerSetup
+	talking  sync.WaitGroup
+	lastWord *troupev1.WorkerReport
+}
+
+// start sends the setup, and calls ready when the constructor has returned.
+func (c *channel) start(ready func()) {
+	if c == nil {
+		return
+	}
+	ready = sync.OnceFunc(ready)
+	c.talking.Go(func() {
+		if frame.Write(c.conn, c.setup) != nil {
+			_ = c.conn.CloseWrite() // A worker that is still there must not wait for ever.
+		}
+		for reader := frame.NewReader(c.conn); ; {
+			report := &troupev1.WorkerReport{}
+			switch {
+			case reader.Read(report) != nil:
+				return
+			case report.GetReady():
+				ready()
+			case report.GetFinished(), report.GetConstructorFailure() != nil:
+				c.lastWord = report
+			}
+		}
+	})
+}
+
+// finish returns why a worker that has exited meant to, if it said.
+func (c *channel) finish() *troupev1.WorkerReport {
+	if c == nil {
+		return nil
+	}
+	// A descendant may still hold the other end. After a shutdown, what has arrived can still be read.
+	_, _ = c.conn.CloseRead(), c.conn.CloseWrite()
+	c.talking.Wait()
+	return c.lastWord
+}

@@ -1,0 +1,175 @@
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/troupe-runtime/troupe/internal/environ"
+	"github.com/troupe-runtime/troupe/internal/reaper"
+	"github.com/troupe-runtime/troupe/pkg/gpu"
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// reserved are the variables that a worker has only if Troupe sets them for it, whatever a layer says.
+var reserved = []string{
+	environ.Address, environ.Credentials, environ.Insecure, environ.Namespace, environ.Node, environ.Worker, environ.Job,
+	environ.Actor, environ.NodeIP, environ.NodeSocket, environ.GPUs, environ.Group, environ.Bundle, environ.Selection,
+	environ.Capture, environ.DeviceList, reaper.MarkVariable,
+}
+
+// variables are an environment, by name.
+type variables map[string]string
+
+func parseVariables[Entry string | []byte](entries []Entry) variables {
+	parsed := variables{}
+	for _, entry := range entries {
+		if name, value, ok := strings.Cut(string(entry), "="); ok && name != "" {
+			parsed[name] = value
+		}
+	}
+	return parsed
+}
+
+func (v variables) entries() []string {
+	entries := make([]string, 0, len(v))
+	for _, name := range slices.Sorted(maps.Keys(v)) {
+		entries = append(entries, name+"="+v[name])
+	}
+	return entries
+}
+
+// ownVariables is the agent's layer of its workers' environment.
+func (a *Agent) ownVariables() variables {
+	return parseVariables(append(os.Environ(), a.config.Env...))
+}
+
+// environment lays out the variables of a worker that starts in dir, weakest first.
+func (n *node) environment(assignment *troupev1.Assignment, dir string) (variables, gpu.View, error) {
+	wish, rank := assignment.GetSpec().GetEnvironment(), assignment.GetRank()
+	forwarded, own := parseVariables(wish.GetForwarded()), parseVariables(wish.GetOwn())
+	maps.DeleteFunc(forwarded, func(name, _ string) bool { return environ.IsNodeLocal(name) })
+	view, err := n.gpus.View(viewRequest(assignment, own))
+	if err != nil {
+		return nil, view, err
+	}
+
+	env := defaultVariables(rank)
+	maps.Copy(env, n.ownVariables())
+	maps.Copy(env, forwarded)
+	maps.Copy(env, own)
+	for _, name := range reserved {
+		delete(env, name)
+	}
+	maps.Copy(env, view.Env())
+	maps.Copy(env, n.clusterVariables(assignment))
+	if rank != nil {
+		delete(env, "TORCHELASTIC_USE_AGENT_STORE") // With it, rank 0 would not listen.
+		maps.Copy(env, torchrunVariables(assignment))
+	}
+	if dir != "" {
+		env["PWD"] = dir
+	}
+	return env, view, nil
+}
+
+func viewRequest(assignment *troupev1.Assignment, own variables) gpu.Request {
+	request := gpu.Request{Own: convert[int](assignment.GetGpus()), Gang: convert[int](assignment.GetRank().GetLocalGpus())}
+	if list, set := own[environ.DeviceList]; set {
+		request.List = gpu.NewList(list)
+	}
+	switch assignment.GetSpec().GetEnvironment().GetVisibility() {
+	case troupev1.Visibility_VISIBILITY_OWN:
+		request.Visibility = gpu.Own
+	case troupev1.Visibility_VISIBILITY_NODE:
+		request.Visibility = gpu.Node
+	default: // Outside a gang, this shows the actor's own.
+		request.Visibility = gpu.Gang
+	}
+	return request
+}
+
+// defaultVariables are those that any layer overrides.
+func defaultVariables(rank *troupev1.Rank) variables {
+	// Python would otherwise hold output back from a pipe, and lose it when killed.
+	env := variables{"PYTHONUNBUFFERED": "1"}
+	if rank.GetSingleHost() {
+		env["GLOO_SOCKET_IFNAME"] = "lo" // Gloo otherwise goes by the host's name, which often does not resolve.
+	}
+	if rank.GetLocalSize() > 1 {
+		env["OMP_NUM_THREADS"] = "1" // As torchrun does, lest each rank take every core.
+	}
+	return env
+}
+
+// clusterVariables let the worker and its subprocesses find their place.
+func (n *node) clusterVariables(assignment *troupev1.Assignment) variables {
+	address := n.heads.String()
+	env := variables{
+		environ.Address:    address,
+		environ.Job:        environ.FormatJob(assignment.GetCreator().GetJobId(), address),
+		environ.Namespace:  cmp.Or(assignment.GetCreator().GetNamespace(), environ.DefaultNamespace),
+		environ.Node:       n.config.Name,
+		environ.NodeIP:     n.ip.String(),
+		environ.NodeSocket: n.endpoint.UnixPath,
+		environ.Actor:      fmt.Sprintf("%s/%d", assignment.GetActorId(), assignment.GetIncarnation()),
+		environ.GPUs:       joinNumbers(assignment.GetGpus()),
+	}
+	switch {
+	case n.config.Credentials != nil:
+		env[environ.Credentials] = n.config.Credentials.Path()
+	case !n.config.isEmbedded():
+		env[environ.Insecure] = "1"
+	}
+	if assignment.GetSpec().GetLaunch().GetService() != nil {
+		env[environ.Worker] = "1"
+	}
+	if placement := assignment.GetSpec().GetPlacement(); placement.GetGroupId() != "" {
+		env[environ.Group], env[environ.Selection] = placement.GetGroupId(), joinNumbers(placement.GetSelection())
+		if assignment.Bundle != nil {
+			env[environ.Bundle] = formatNumber(assignment.GetBundle())
+		}
+		if placement.GetCaptureChildren() {
+			env[environ.Capture] = "1"
+		}
+	}
+	return env
+}
+
+func torchrunVariables(assignment *troupev1.Assignment) variables {
+	rank, maxRestarts := assignment.GetRank(), assignment.GetSpec().GetMaxRestarts()
+	if maxRestarts < 0 {
+		maxRestarts = math.MaxInt32 // torchrun has no way to say "without end".
+	}
+	return variables{
+		"MASTER_ADDR":                rank.GetRendezvousIp(),
+		"MASTER_PORT":                formatNumber(rank.GetRendezvousPort()),
+		"RANK":                       formatNumber(rank.GetRank()),
+		"WORLD_SIZE":                 formatNumber(rank.GetShape().GetSize()),
+		"LOCAL_RANK":                 formatNumber(rank.GetLocalRank()),
+		"LOCAL_WORLD_SIZE":           formatNumber(rank.GetLocalSize()),
+		"GROUP_RANK":                 formatNumber(rank.GetNodeRank()),
+		"GROUP_WORLD_SIZE":           formatNumber(rank.GetNodeCount()),
+		"ROLE_NAME":                  "default",
+		"ROLE_RANK":                  formatNumber(rank.GetRank()),
+		"ROLE_WORLD_SIZE":            formatNumber(rank.GetShape().GetSize()),
+		"TORCHELASTIC_RESTART_COUNT": formatNumber(max(assignment.GetIncarnation(), 1) - 1),
+		"TORCHELASTIC_MAX_RESTARTS":  formatNumber(uint32(maxRestarts)),
+		"TORCHELASTIC_RUN_ID":        rank.GetGangId(),
+	}
+}
+
+func formatNumber(number uint32) string { return strconv.FormatUint(uint64(number), 10) }
+
+func joinNumbers(numbers []uint32) string {
+	texts := make([]string, len(numbers))
+	for i, number := range numbers {
+		texts[i] = formatNumber(number)
+	}
+	return strings.Join(texts, ",")
+}

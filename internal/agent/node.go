@@ -1,0 +1,268 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/troupe-runtime/troupe/internal/host"
+	"github.com/troupe-runtime/troupe/internal/objects"
+	"github.com/troupe-runtime/troupe/internal/ports"
+	"github.com/troupe-runtime/troupe/internal/version"
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// A node is the agent under one id, with the workers and objects that end if the head declares that id dead.
+type node struct {
+	*Agent
+	id       string
+	ip       netip.Addr
+	listenIP netip.Addr
+	endpoint *troupev1.Endpoint
+	objects  *objects.Server
+	gossip   Gossip // nil if it takes no part
+
+	mu      sync.Mutex
+	workers map[workerKey]*worker
+	ending  bool // No worker may start.
+}
+
+// runNode returns errDeclaredDead if the agent should come back as a new node.
+func (a *Agent) runNode(ctx context.Context, ip netip.Addr) error {
+	// Ray's node ids have 28 bytes, and code that was written for it checks.
+	id := make([]byte, 28)
+	_, _ = rand.Read(id)
+	n := &node{Agent: a, id: fmt.Sprintf("%x", id), ip: ip, listenIP: a.config.listenIP(ip), workers: map[workerKey]*worker{}}
+
+	// The node stays attached and listening while it ends its workers, or the head would take it for dead.
+	life, end := context.WithCancelCause(context.WithoutCancel(ctx))
+	var serving sync.WaitGroup
+	defer serving.Wait()
+	defer end(nil)
+
+	listeners, err := n.listen()
+	if err != nil {
+		return err
+	}
+	n.objects = objects.NewServer(objects.Config{
+		Home:        n.endpoint,
+		Capacity:    int64(cmp.Or(a.config.ObjectStoreBytes, a.cgroup.MemoryBytes()/10*3)),
+		Credentials: a.config.Credentials,
+		LeasePorts:  a.leaser.Lease,
+		Logger:      a.log,
+	})
+	serving.Go(func() {
+		if err := n.objects.Serve(life, listeners...); err != nil {
+			end(fmt.Errorf("cannot take node connections: %w", err))
+		}
+	})
+	if a.config.Gossip != nil {
+		bind := netip.AddrPortFrom(n.listenIP, a.config.GossipPort)
+		if n.gossip, err = a.config.Gossip(GossipConfig{Name: a.config.Name, Instance: n.id, Bind: bind, Advertise: ip}); err != nil {
+			return err
+		}
+		defer n.gossip.Close()
+	}
+	a.node.Store(n)
+	serving.Go(func() { end(n.stayAttached(life)) })
+
+	select {
+	case <-ctx.Done():
+		n.endWorkers(a.config.ShutdownGrace > 0)
+		n.leave(life)
+		return nil
+	case <-life.Done():
+		n.endWorkers(false)
+		serving.Wait()
+		a.outbox.clear()
+		return context.Cause(life)
+	}
+}
+
+// listen opens the listeners of the node connection.
+func (n *node) listen() ([]net.Listener, error) {
+	port := int(n.config.NodePort)
+	unix, tcp, endpoint, err := n.openEndpoint("node.sock", ports.Range{First: port, Last: port})
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen for node connections: %w", err)
+	}
+	n.endpoint = endpoint
+	if tcp == nil {
+		return []net.Listener{unix}, nil
+	}
+	return []net.Listener{unix, tcp}, nil
+}
+
+// openEndpoint listens on a unix socket and, unless the cluster is embedded, on TCP.
+func (n *node) openEndpoint(socketName string, among ports.Range) (*net.UnixListener, *net.TCPListener, *troupev1.Endpoint, error) {
+	endpoint := &troupev1.Endpoint{Node: n.config.Name, HostId: host.ID(), UnixPath: filepath.Join(n.socketDir, socketName)}
+	unix, err := net.ListenUnix("unix", &net.UnixAddr{Name: endpoint.UnixPath})
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	if n.config.isEmbedded() {
+		return unix, nil, endpoint, nil
+	}
+	tcp, err := among.Listen(n.listenIP.String())
+	if err != nil {
+		return nil, nil, nil, errors.Join(err, unix.Close())
+	}
+	endpoint.TcpAddress = netip.AddrPortFrom(n.ip, tcp.Addr().(*net.TCPAddr).AddrPort().Port()).String()
+	return unix, tcp, endpoint, nil
+}
+
+// describe returns what the head is told of the node.
+func (n *node) describe() *troupev1.Node {
+	hostname, _ := os.Hostname() // It is only shown.
+	record := &troupev1.Node{
+		Name:     n.config.Name,
+		Id:       n.id,
+		Ip:       n.ip.String(),
+		Endpoint: n.endpoint,
+		Total: &troupev1.Resources{
+			Cpu:    *cmp.Or(n.config.CPUs, new(n.cgroup.CPUs())),
+			Memory: cmp.Or(n.config.MemoryBytes, n.cgroup.MemoryBytes()),
+			Custom: n.config.Resources,
+		},
+		Labels:   n.gpus.Labels(),
+		Hostname: validText(hostname),
+		Os:       runtime.GOOS,
+		Arch:     runtime.GOARCH,
+		Version:  version.Release,
+	}
+	maps.Copy(record.Labels, n.config.Labels)
+	if n.gossip != nil {
+		record.GossipAddress = n.gossip.Address()
+	}
+	if list := n.config.DeviceList; list.IsSet() {
+		record.DeviceList = new(validText(list.String()))
+	}
+	for _, device := range n.gpus.Devices() {
+		g := &troupev1.Gpu{
+			Index: uint32(device.Index), Uuid: device.UUID, Model: device.Model, Memory: device.MemoryBytes, Simulated: device.Simulated,
+			NvlinkPeers: convert[uint32](device.NVLinkPeers), Fault: n.health.fault(device.Index),
+		}
+		if device.NUMANode >= 0 {
+			g.NumaNode = new(uint32(device.NUMANode))
+		}
+		record.Gpus = append(record.Gpus, g)
+	}
+	record.Total.Gpu = float64(len(record.Gpus))
+	return record
+}
+
+// reconcile makes the workers match the head's whole view.
+func (n *node) reconcile(assignments []*troupev1.Assignment) {
+	wanted := map[workerKey]bool{}
+	for _, assignment := range assignments {
+		wanted[keyOf(assignment)] = true
+	}
+	for _, w := range n.liveWorkers() {
+		if !wanted[w.key] {
+			w.disown()
+		}
+	}
+	for _, assignment := range assignments {
+		n.start(assignment)
+	}
+}
+
+func (n *node) start(assignment *troupev1.Assignment) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if key := keyOf(assignment); n.workers[key] == nil && !n.ending {
+		w := newWorker(n, assignment)
+		n.workers[key] = w
+		go w.run() // endWorkers waits for it.
+	}
+}
+
+func (n *node) stop(key workerKey) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if w := n.workers[key]; w != nil {
+		w.kill()
+		return
+	}
+	// A worker that is killed before it runs reports itself gone, and is not started by a late assignment.
+	w := newWorker(n, &troupev1.Assignment{ActorId: key.actorID, Incarnation: key.incarnation})
+	n.workers[key] = w
+	w.kill()
+	go w.run()
+}
+
+func (n *node) forget(key workerKey) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if w := n.workers[key]; w != nil && w.isGone() {
+		delete(n.workers, key)
+	}
+}
+
+func (n *node) signal(key workerKey, signal syscall.Signal) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if w := n.workers[key]; w != nil {
+		w.signal(signal)
+	}
+}
+
+func (n *node) allWorkers() []*worker {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Collect(maps.Values(n.workers))
+}
+
+func (n *node) liveWorkers() []*worker { return slices.DeleteFunc(n.allWorkers(), (*worker).isGone) }
+
+// endWorkers kills all workers, and waits until they are gone or stuck. It reports none of their deaths, which
+// the head would take for crashes: it is about to count them lost with the node, or has already.
+func (n *node) endWorkers(gently bool) {
+	n.mu.Lock()
+	n.ending = true
+	n.mu.Unlock()
+	workers := n.liveWorkers()
+	for _, w := range workers {
+		n.outbox.mute(w.mailbox)
+	}
+	if gently {
+		for _, w := range workers {
+			w.terminate()
+		}
+		grace, cancel := context.WithTimeout(context.Background(), n.config.ShutdownGrace)
+		defer cancel()
+		for _, w := range workers {
+			select {
+			case <-w.gone:
+			case <-grace.Done():
+			}
+		}
+	}
+	for _, w := range workers {
+		w.disown()
+	}
+	n.health.settle(context.Background())
+}
+
+// validText makes text fit for a protobuf string, where bytes that are not UTF-8 would end the stream.
+func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+
+func convert[To, From int | uint32](numbers []From) []To {
+	converted := make([]To, len(numbers))
+	for i, number := range numbers {
+		converted[i] = To(number)
+	}
+	return converted
+}

@@ -1,0 +1,208 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/troupe-runtime/troupe/internal/reaper"
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// maxEarlySignals bounds the signals that wait for a worker's process to start.
+const maxEarlySignals = 8
+
+type workerKey struct {
+	actorID     string
+	incarnation uint32
+}
+
+func keyOf(named interface {
+	GetActorId() string
+	GetIncarnation() uint32
+},
+) workerKey {
+	return workerKey{named.GetActorId(), named.GetIncarnation()}
+}
+
+// A worker is one incarnation of an actor, from its assignment until no process of it is left.
+// Its run method takes it through that life; the methods that kill and signal it never block.
+type worker struct {
+	node       *node
+	key        workerKey
+	assignment *troupev1.Assignment
+	mailbox    *mailbox
+	gone       chan struct{}
+
+	// wanted ends when the worker is killed.
+	wanted context.Context
+	unwant context.CancelFunc
+
+	mu           sync.Mutex
+	status       *troupev1.WorkerStatus
+	tree         *reaper.Tree
+	earlySignals []syscall.Signal
+	vacate       func() // ends its entry in health, which it has while it is dying
+}
+
+func newWorker(n *node, assignment *troupev1.Assignment) *worker {
+	key := &troupev1.WorkerKey{ActorId: assignment.GetActorId(), Incarnation: assignment.GetIncarnation()}
+	w := &worker{
+		node:       n,
+		key:        keyOf(key),
+		assignment: assignment,
+		mailbox:    &mailbox{status: &troupev1.WorkerStatus{Key: key}},
+		gone:       make(chan struct{}),
+		status:     &troupev1.WorkerStatus{Key: key},
+	}
+	w.wanted, w.unwant = context.WithCancel(context.Background())
+	return w
+}
+
+func (w *worker) run() {
+	defer w.unwant()
+	l := &launch{worker: w}
+	var death *troupev1.Death
+	switch err := l.start(); {
+	case err == nil:
+		death = w.watch(l)
+	case w.wanted.Err() != nil:
+		death = w.newDeath(troupev1.Death_CAUSE_KILLED, "was stopped before it started")
+	default:
+		death = w.newDeath(troupev1.Death_CAUSE_START_FAILED, "could not start: "+err.Error())
+	}
+	l.release()
+
+	if cause := death.Cause; cause != troupev1.Death_CAUSE_KILLED && cause != troupev1.Death_CAUSE_FINISHED {
+		w.node.counts.failed.Add(1)
+		w.node.log.Info("a worker "+death.Message, "actor", w.key.actorID, "label", w.label(), "incarnation", w.key.incarnation)
+	}
+	w.mu.Lock()
+	close(w.gone)
+	if w.vacate != nil {
+		w.vacate()
+	}
+	w.mu.Unlock()
+	w.advance(troupev1.WorkerStatus_PHASE_GONE, func(s *troupev1.WorkerStatus) { s.Death = death })
+}
+
+// watch follows a started worker until its tree is gone.
+func (w *worker) watch(l *launch) *troupev1.Death {
+	w.node.counts.started.Add(1)
+	w.mu.Lock()
+	w.tree = l.tree
+	for _, signal := range w.earlySignals {
+		l.tree.Signal(signal)
+	}
+	w.mu.Unlock()
+	defer context.AfterFunc(w.wanted, l.tree.Kill)()
+
+	phase := troupev1.WorkerStatus_PHASE_READY
+	if l.channel != nil {
+		phase = troupev1.WorkerStatus_PHASE_LISTENING
+	}
+	w.advance(phase, func(s *troupev1.WorkerStatus) { s.Pid = int32(l.tree.PID) })
+	l.output.start(l.tree.PID)
+	l.channel.start(func() { w.advance(troupev1.WorkerStatus_PHASE_READY, nil) })
+
+	status, err := l.tree.WaitExit()
+	death := w.explain(ending{status: status, err: err, lastWord: l.channel.finish(), isCommand: l.channel == nil, oomKillsBefore: l.oomKills})
+	death.StderrTail = l.output.drain()
+	w.advance(troupev1.WorkerStatus_PHASE_EXITED, func(s *troupev1.WorkerStatus) { s.Death = death })
+
+	w.markDying(nil)
+	l.tree.WaitGone()
+	return death
+}
+
+// advance edits the worker's status and has it sent. The phase never goes back.
+func (w *worker) advance(phase troupev1.WorkerStatus_Phase, edit func(*troupev1.WorkerStatus)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.status.Phase = max(w.status.Phase, phase)
+	if edit != nil {
+		edit(w.status)
+	}
+	w.node.outbox.setStatus(w.mailbox, proto.CloneOf(w.status))
+}
+
+// kill ends a worker whose resources the head keeps reserved until it is gone.
+func (w *worker) kill() {
+	w.markDying(nil)
+	w.unwant()
+}
+
+// disown ends a worker that the head no longer accounts for, so that its GPUs need guarding here.
+func (w *worker) disown() {
+	w.markDying(convert[int](w.assignment.GetGpus()))
+	w.unwant()
+}
+
+// markDying makes the worker show as stuck if it is not gone soon.
+func (w *worker) markDying(guarded []int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.isGone() || w.vacate != nil && len(guarded) == 0 {
+		return
+	}
+	name := fmt.Sprintf("actor %q", w.label())
+	if w.tree != nil {
+		name = fmt.Sprintf("the tree of process %d (%s)", w.tree.PID, name)
+	}
+	earlier := w.vacate
+	w.vacate = w.node.health.occupy(guarded, name, w.node.timing.linger)
+	if earlier != nil {
+		earlier()
+	}
+}
+
+// terminate asks the worker's process to end, and kills a worker that has none yet.
+func (w *worker) terminate() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.tree == nil {
+		w.unwant()
+		return
+	}
+	w.tree.Signal(syscall.SIGTERM)
+}
+
+func (w *worker) signal(signal syscall.Signal) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.tree != nil:
+		w.tree.Signal(signal)
+	case len(w.earlySignals) < maxEarlySignals && !slices.Contains(w.earlySignals, signal):
+		w.earlySignals = append(w.earlySignals, signal)
+	}
+}
+
+func (w *worker) isGone() bool {
+	select {
+	case <-w.gone:
+		return true
+	default:
+		return false
+	}
+}
+
+// label is what people call the actor, or for a rank its gang.
+func (w *worker) label() string {
+	spec := w.assignment.GetSpec()
+	name := spec.GetName()
+	if rank := w.assignment.GetRank(); rank != nil {
+		name = rank.GetGangName()
+	}
+	var program string
+	if argv := spec.GetLaunch().GetArgv(); len(argv) > 0 {
+		program = validText(filepath.Base(string(argv[0])))
+	}
+	return cmp.Or(name, spec.GetLaunch().GetService().GetTypeName(), program, w.key.actorID)
+}
