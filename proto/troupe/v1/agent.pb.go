@@ -236,7 +236,7 @@ type AttachRequest_Answer struct {
 }
 
 type AttachRequest_Leaving struct {
-	// The agent is shutting down and has ended its workers.
+	// The agent is shutting down and has ended its workers, whose deaths it does not report.
 	Leaving bool `protobuf:"varint,7,opt,name=leaving,proto3,oneof"`
 }
 
@@ -679,7 +679,7 @@ func (x *WorkerKey) GetIncarnation() uint32 {
 	return 0
 }
 
-// All that is known of a worker. Its phase only moves forward, and may skip.
+// All that is known of a worker. Its phase only moves forward, and may skip or repeat.
 type WorkerStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The worker.
@@ -867,7 +867,7 @@ type GpuFault struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its index on the host.
 	Index uint32 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
-	// What happened to it.
+	// What happened to it. Empty takes back a fault that the node joined with, as when the process that held it is gone.
 	Fault         string `protobuf:"bytes,2,opt,name=fault,proto3" json:"fault,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
