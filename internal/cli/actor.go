@@ -1,0 +1,192 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/status"
+
+	"github.com/troupe-runtime/troupe/internal/cli/draw"
+	"github.com/troupe-runtime/troupe/internal/cli/term"
+	"github.com/troupe-runtime/troupe/internal/cli/view"
+	"github.com/troupe-runtime/troupe/internal/limits"
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// signalNumbers are Linux's, where workers run, whatever system this command runs on.
+var signalNumbers = map[string]int32{"HUP": 1, "INT": 2, "QUIT": 3, "KILL": 9, "USR1": 10, "USR2": 12, "TERM": 15}
+
+func (a *app) killCommand() *cobra.Command {
+	var signal string
+	cmd := &cobra.Command{
+		Use:               "kill ACTOR...",
+		Short:             "Kill actors or gangs",
+		Long:              "Kill actors for good, with every process that they started. Killing one rank kills its gang.",
+		Example:           "  troupe kill trainer\n  troupe kill trainer --signal USR1      # only send a signal",
+		Args:              arguments("ACTOR..."),
+		ValidArgsFunction: a.complete(actorNames),
+		RunE: a.connected(briefly, func(ctx context.Context, s *session, args []string) error {
+			number, known := signalNumbers[strings.TrimPrefix(strings.ToUpper(signal), "SIG")]
+			if signal != "" && !known {
+				return badInputf("unknown signal %q: use one of %s", signal, strings.Join(slices.Sorted(maps.Keys(signalNumbers)), ", "))
+			}
+			var errs []error
+			for _, word := range args {
+				errs = append(errs, a.kill(ctx, s, word, number))
+			}
+			return errors.Join(errs...)
+		}),
+	}
+	cmd.Flags().StringVarP(&signal, "signal", "s", "", "send this `SIGNAL` instead, such as TERM")
+	return cmd
+}
+
+func (a *app) kill(ctx context.Context, s *session, word string, signal int32) error {
+	actors, err := s.findActors(ctx, word)
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(actors, func(actor view.Actor) bool { return actor.State != view.Dead }) {
+		return fmt.Errorf("%s is dead already: %s", word, actors[0].Note())
+	}
+	id := actors[0].ID
+	if len(actors) > 1 {
+		id = actors[0].GangID
+	}
+	if signal != 0 {
+		_, err := s.SignalActor(ctx, &troupev1.SignalActorRequest{Caller: s.Caller(), Id: id, Signal: signal})
+		return err
+	}
+	if _, err := s.KillActor(ctx, &troupev1.KillActorRequest{Caller: s.Caller(), Id: id}); err != nil {
+		return err
+	}
+	a.notef("Killed %s.", cmp.Or(actors[0].GangLabel(), actors[0].Label()))
+	return nil
+}
+
+func (a *app) callCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "call ACTOR METHOD [JSON]",
+		Short: "Call an actor's method",
+		Long: `Call a method and print its result as JSON. A method that streams prints a line for each item.
+The argument is JSON, or - to read it from standard input. Ctrl-C cancels the call.`,
+		Example:           "  troupe call counter Add 5\n  troupe call engine Generate '{\"prompt\": \"2+2?\"}'",
+		Args:              arguments("ACTOR", "METHOD", "[JSON]"),
+		ValidArgsFunction: a.completeFirst(actorNames),
+		RunE: a.connected(patiently, func(ctx context.Context, s *session, args []string) error {
+			argument, err := readArgument(args[2:])
+			if err != nil {
+				return err
+			}
+			err = a.call(ctx, s, args[0], args[1], argument)
+			if err != nil && ctx.Err() != nil {
+				return fmt.Errorf("%w: the call was cancelled, and may have run", whyEnded(ctx))
+			}
+			return withRemoteCause(err)
+		}),
+	}
+}
+
+func readArgument(args []string) (*troupev1.Payload, error) {
+	if len(args) == 0 {
+		return nil, nil
+	}
+	text := []byte(args[0])
+	if args[0] == "-" {
+		var err error
+		if text, err = io.ReadAll(io.LimitReader(os.Stdin, limits.ControlMessageBytes+1)); err != nil {
+			return nil, err
+		}
+		if len(text) > limits.ControlMessageBytes {
+			return nil, badInputf("the argument is over the limit of %s", humanize.IBytes(limits.ControlMessageBytes))
+		}
+	}
+	if err := json.Unmarshal(text, new(json.RawMessage)); err != nil {
+		return nil, badInputf(`the argument is not JSON: %w. A string needs quotes that the shell leaves on, as in '"text"'`, err)
+	}
+	return &troupev1.Payload{Kind: &troupev1.Payload_Json{Json: string(text)}}, nil
+}
+
+func (a *app) call(ctx context.Context, s *session, word, method string, argument *troupev1.Payload) error {
+	actors, err := s.findActors(ctx, word)
+	if err != nil {
+		return err
+	}
+	if len(actors) > 1 {
+		return badInputf("%s is a gang of %s: name one, such as %s", word, draw.Count(len(actors), "rank"), actors[0].Label())
+	}
+	id := actors[0].ID
+	found, err := s.GetActor(ctx, &troupev1.GetActorRequest{Caller: s.Caller(), Id: id})
+	if err != nil {
+		return err
+	}
+	gateway := troupev1.NewGatewayServiceClient(s.Conn())
+	if slices.Contains(found.GetActor().GetInterface().GetStreamingMethods(), method) {
+		stream, err := gateway.Stream(ctx, &troupev1.StreamRequest{Caller: s.Caller(), Id: id, Method: method, Argument: argument})
+		if err != nil {
+			return err
+		}
+		return receive(stream, func(r *troupev1.StreamResponse) error { return a.printPayload(r.GetItem()) })
+	}
+	progress := a.stderr.StartProgress(fmt.Sprintf("waiting for %s of %s", method, word))
+	answer, err := gateway.Call(ctx, &troupev1.CallRequest{Caller: s.Caller(), Id: id, Method: method, Argument: argument})
+	progress.Stop()
+	if err != nil {
+		return err
+	}
+	return a.printPayload(answer.GetResult())
+}
+
+// receive hands on each message of a stream, until its end.
+func receive[T any](stream interface{ Recv() (T, error) }, handle func(T) error) error {
+	for {
+		message, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil {
+			err = handle(message)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (a *app) printPayload(payload *troupev1.Payload) error {
+	switch payload.GetKind().(type) {
+	case nil:
+		return nil
+	case *troupev1.Payload_Json:
+		return a.printJSONLine(json.RawMessage(payload.GetJson()))
+	}
+	data := slices.Concat(payload.GetRaw(), payload.GetCbor(), payload.GetProtobuf())
+	if a.stdout.IsTerminal() {
+		return a.stdout.Print(term.Paragraph(term.Plain, string(data))...)
+	}
+	_, err := a.stdout.Write(data)
+	return err
+}
+
+// withRemoteCause adds the remote stack, or the dead actor's last words, to a failed call.
+func withRemoteCause(err error) error {
+	for _, detail := range status.Convert(err).Details() {
+		if failure, ok := detail.(*troupev1.Failure); ok {
+			cause := strings.TrimSpace(failure.GetStack() + string(failure.GetDeath().GetStderrTail()))
+			if cause != "" && !strings.Contains(err.Error(), cause) {
+				return fmt.Errorf("%w\n%s", err, cause)
+			}
+		}
+	}
+	return err
+}

@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/troupe-runtime/troupe/internal/agent"
+	"github.com/troupe-runtime/troupe/internal/membership"
+	"github.com/troupe-runtime/troupe/pkg/scheduler"
+)
+
+// An offer is what a node has, as `agent` and `up` take it.
+type offer struct {
+	cpus              *float64
+	memory            byteCount
+	simulateGPUs      int
+	resources, labels pairs
+}
+
+func (o *offer) addFlags(flags *pflag.FlagSet) {
+	flags.Func("cpus", "offer `N` CPUs; by default what the machine or its container has", func(text string) error {
+		cpus, err := parseAmount(text)
+		o.cpus = &cpus
+		return err
+	})
+	flags.Var(&o.memory, "memory", "offer this much memory; by default what the machine or its container has")
+	flags.IntVar(&o.simulateGPUs, "simulate-gpus", 0, "offer `N` simulated GPUs in place of real ones")
+	flags.Var(&o.resources, "resource", "offer an amount of a custom resource")
+	flags.Var(&o.labels, "label", "give the node a label")
+}
+
+func parseAmount(text string) (float64, error) {
+	amount, err := strconv.ParseFloat(text, 64)
+	if err != nil {
+		return 0, errors.New("give a number")
+	}
+	_, err = scheduler.NewAmount(amount)
+	return amount, err
+}
+
+// check returns the amounts of the custom resources, or what is wrong with the offer.
+func (o *offer) check() (resources map[string]float64, err error) {
+	if o.simulateGPUs < 0 || o.simulateGPUs > scheduler.MaxDevices {
+		return nil, badInputf("--simulate-gpus is %d: a node has from 0 to %d GPUs", o.simulateGPUs, scheduler.MaxDevices)
+	}
+	resources = map[string]float64{}
+	for name, text := range o.resources {
+		if resources[name], err = parseAmount(text); err != nil {
+			return nil, badInputf("--resource %s=%s: %w", name, text, err)
+		}
+	}
+	return resources, nil
+}
+
+func (a *app) agentCommand() *cobra.Command {
+	var (
+		options     daemonOptions
+		offer       offer
+		config      agent.Config
+		objectStore byteCount
+		grace       = duration(5 * time.Second)
+	)
+	cmd := &cobra.Command{
+		Use:   "agent",
+		Short: "Run a node agent, which offers this machine to a cluster",
+		Long: `Run a node agent in the foreground. It offers the GPUs in its own CUDA_VISIBLE_DEVICES, or all if that
+is not set. It may start before its head, and keeps its workers while the head is away.
+SIGTERM ends the workers and takes the node out of the cluster.`,
+		Example: `  troupe agent --head 10.0.0.1:7170
+  troupe agent --name sim-1 --simulate-gpus 8 --label rack=r1 --resource nic=4
+  CUDA_VISIBLE_DEVICES=2,3 troupe agent --name upper-half`,
+		Args:        arguments(),
+		Annotations: withoutFlags("namespace", "timeout"),
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if config.Heads, err = parseAddresses(a.target.heads); err != nil {
+				return err
+			}
+			if config.Resources, err = offer.check(); err != nil {
+				return err
+			}
+			config.CPUs, config.MemoryBytes, config.SimulateGPUs, config.Labels = offer.cpus, uint64(offer.memory), offer.simulateGPUs, offer.labels
+			config.ObjectStoreBytes, config.ShutdownGrace = uint64(objectStore), time.Duration(grace)
+			if err := config.Check(); err != nil {
+				return badInput(err)
+			}
+			return a.runDaemon(cmd.Context(), &options, func(ctx context.Context, d *daemon) error {
+				return a.serveAgent(ctx, d, config)
+			})
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&config.Name, "name", "", "the node's `NAME`; by default the host's")
+	flags.TextVar(&config.NodeIP, "node-ip", netip.Addr{}, "the `IP` at which other nodes reach this one; by default that of the route to the head")
+	flags.TextVar(&config.ListenIP, "listen-ip", netip.Addr{}, "the `IP` to bind; by default the node's")
+	flags.StringVar(&config.StateDir, "state", "", "the `DIRECTORY` for shipped code and logs; by default a temporary one")
+	offer.addFlags(flags)
+	flags.Var(&objectStore, "object-store-memory", "the size of the object store; by default 30% of memory")
+	flags.Uint16Var(&config.NodePort, "node-port", 0, "the TCP `PORT` for objects; by default a free one")
+	flags.Uint16Var(&config.GossipPort, "gossip-port", 0, "the TCP and UDP `PORT` for gossip; by default a free one")
+	flags.Var(&config.WorkerPorts, "worker-ports", "the TCP ports on which workers take calls, one each; by default free ones")
+	flags.Var(&config.LeasePorts, "lease-ports", "the ports to lease to gangs and actors; by default some outside the ephemeral range")
+	flags.Var(&grace, "shutdown-grace", "how long workers get between SIGTERM and SIGKILL when the agent stops")
+	options.addFlags(flags)
+	allFromEnvironment(flags, "TROUPE_AGENT_")
+	return cmd
+}
+
+func (a *app) serveAgent(ctx context.Context, d *daemon, config agent.Config) (err error) {
+	if config.Credentials, err = a.target.awaitCredentials(ctx, d.log, config.Heads); err != nil {
+		return err
+	}
+	config.Logger = d.log
+	config.Gossip = func(member agent.GossipConfig) (agent.Gossip, error) {
+		return membership.Start(membership.Config{
+			Name: member.Name, Instance: member.Instance, Bind: member.Bind, Advertise: member.Advertise,
+			Credentials: config.Credentials, Logger: d.log,
+		})
+	}
+	node, err := agent.New(config)
+	if err != nil {
+		return err
+	}
+	d.monitor.WatchAgent(node.Stats)
+	return node.Run(ctx)
+}

@@ -1,0 +1,47 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"net"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe-runtime/troupe/internal/cli/term"
+	"github.com/troupe-runtime/troupe/internal/dashboard"
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+func (a *app) dashboardCommand() *cobra.Command {
+	address := listenAddress(freeLoopbackPort)
+	cmd := &cobra.Command{
+		Use:   "dashboard",
+		Short: "Serve a live, read-only page about the cluster",
+		Long: `Serve a page that shows nodes, GPUs, groups, actors, logs and events, and print its URL.
+It reaches the head with your credentials, and shows the cluster to whoever has the URL.`,
+		Example:     "  troupe dashboard\n  troupe dashboard --listen 127.0.0.1:8265      # a fixed port, for ssh -L",
+		Args:        arguments(),
+		Annotations: withoutFlags("namespace"),
+		RunE: a.connected(patiently, func(ctx context.Context, s *session, _ []string) error {
+			if _, err := s.GetCluster(ctx, &troupev1.GetClusterRequest{}); err != nil {
+				return err
+			}
+			listener, err := address.listen("--listen")
+			if err != nil {
+				return err
+			}
+			defer listener.Close()
+			if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
+				a.notef("Warning: other machines can reach this page, and it is not encrypted. Loopback and `ssh -L` are safer.")
+			}
+			token := rand.Text()
+			if err := a.stdout.Print(term.Plain.Linef("http://%s/?token=%s", localAddress(listener), token)); err != nil {
+				return err
+			}
+			return serveHTTP(ctx, listener, dashboard.New(s, token))
+		}),
+	}
+	cmd.Flags().Var(&address, "listen", "where to serve the page")
+	allFromEnvironment(cmd.Flags(), "TROUPE_DASHBOARD_")
+	return cmd
+}

@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/troupe-runtime/troupe/internal/cli/draw"
+	"github.com/troupe-runtime/troupe/internal/cli/view"
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+func (a *app) eventsCommand() *cobra.Command {
+	var asJSON, follow bool
+	var limit uint32
+	cmd := &cobra.Command{
+		Use:               "events [NAME]",
+		Short:             "Tell what happened to the cluster, or to a node, group or actor",
+		Long:              "Tell what happened, oldest first. The leading head keeps recent events in memory.",
+		Example:           "  troupe events\n  troupe events node-2\n  troupe events llm --follow",
+		Args:              arguments("[NAME]"),
+		Annotations:       withoutFlags("namespace"),
+		ValidArgsFunction: a.completeFirst(nodeNames, groupNames, actorNames),
+		RunE: a.connected(patiently, func(ctx context.Context, s *session, args []string) error {
+			request := &troupev1.ListEventsRequest{Limit: limit}
+			if len(args) > 0 {
+				request.Subject = args[0]
+			}
+			if follow {
+				return a.followEvents(ctx, s, request, asJSON)
+			}
+			list, err := s.ListEvents(ctx, request)
+			if err != nil {
+				return err
+			}
+			return printList(a, asJSON, "events", view.Each(list.GetEvents(), view.NewEvent), draw.Events, "No recent events.")
+		}),
+	}
+	jsonFlag(cmd, &asJSON)
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until Ctrl-C; with --json, print a line for each event")
+	cmd.Flags().Uint32VarP(&limit, "limit", "n", 100, "only the latest `N`; 0 for all")
+	return cmd
+}
+
+func (a *app) followEvents(ctx context.Context, s *session, request *troupev1.ListEventsRequest, asJSON bool) error {
+	var last *troupev1.Event
+	return poll(ctx, refreshInterval, func() error {
+		// A new leader counts from the start, so asking only for what follows the last sequence could skip its events.
+		list, err := s.ListEvents(ctx, request)
+		if err != nil {
+			return err
+		}
+		events := list.GetEvents()
+		events = events[1+slices.IndexFunc(events, func(e *troupev1.Event) bool { return proto.Equal(e, last) }):]
+		if len(events) == 0 {
+			return nil
+		}
+		last, request.Limit = events[len(events)-1], 0
+		if !asJSON {
+			return a.stdout.Print(draw.Events(view.Each(events, view.NewEvent), a.width())...)
+		}
+		for _, event := range events {
+			if err := a.printJSONLine(view.NewEvent(event)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

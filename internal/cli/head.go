@@ -1,0 +1,232 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/troupe-runtime/troupe/internal/client"
+	"github.com/troupe-runtime/troupe/internal/codestore"
+	"github.com/troupe-runtime/troupe/internal/credentials"
+	"github.com/troupe-runtime/troupe/internal/environ"
+	"github.com/troupe-runtime/troupe/internal/head"
+	"github.com/troupe-runtime/troupe/internal/headconn"
+	"github.com/troupe-runtime/troupe/internal/membership"
+	"github.com/troupe-runtime/troupe/internal/store/raftstore"
+	"github.com/troupe-runtime/troupe/internal/version"
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+type headOptions struct {
+	daemonOptions
+	listen               listenAddress
+	advertise            string
+	raftPort, gossipPort uint16
+	state, join          string
+}
+
+func (a *app) headCommand() *cobra.Command {
+	o := headOptions{listen: environ.DefaultAddress}
+	cmd := &cobra.Command{
+		Use:   "head",
+		Short: "Run a head, which keeps the cluster's state",
+		Long: `Run a head in the foreground. On its first start it makes the cluster's credentials; copy that file
+to every other machine. Its state is on disk, so it can be restarted without losing anything.
+Three heads, the second and third started with --join, survive the loss of any one.`,
+		Example: `  troupe head                                    # for this machine only
+  troupe head --listen 0.0.0.0:7170 --advertise 10.0.0.1
+  troupe head --listen 10.0.0.2:7170 --join 10.0.0.1:7170`,
+		Args:        arguments(),
+		Annotations: withoutFlags("head", "namespace", "timeout"),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.runDaemon(cmd.Context(), &o.daemonOptions, func(ctx context.Context, d *daemon) error {
+				return a.serveHead(ctx, d, &o)
+			})
+		},
+	}
+	flags := cmd.Flags()
+	flags.Var(&o.listen, "listen", "where to serve the API; the other ports are on the same host")
+	flags.StringVar(&o.advertise, "advertise", "", "the `HOST[:PORT]` at which others reach this head; by default that of --listen")
+	flags.StringVar(&o.state, "state", "", "the state `DIRECTORY`; by default ~/.local/state/troupe/head-PORT")
+	flags.StringVar(&o.join, "join", "", "on the first start, join the cluster of this `HEAD` instead of founding one")
+	flags.Uint16Var(&o.raftPort, "raft-port", 0, "the TCP `PORT` for other heads; by default a free one, which is kept")
+	flags.Uint16Var(&o.gossipPort, "gossip-port", 0, "the TCP and UDP `PORT` for gossip; by default a free one")
+	o.daemonOptions.addFlags(flags)
+	allFromEnvironment(flags, "TROUPE_HEAD_")
+	return cmd
+}
+
+func (a *app) serveHead(ctx context.Context, d *daemon, o *headOptions) (err error) {
+	var peers []string
+	if o.join != "" {
+		if peers, err = parseAddresses(o.join); err != nil {
+			return err
+		}
+	}
+	listener, err := o.listen.listen("--listen")
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	bound := listener.Addr().(*net.TCPAddr).AddrPort()
+	address, ip, err := advertised(ctx, d.log, o.advertise, bound)
+	if err != nil {
+		return err
+	}
+	// Heads that share one command line all name the first, and that one founds the cluster.
+	peers = slices.DeleteFunc(peers, func(peer string) bool { return peer == address })
+
+	if o.state == "" {
+		_, port, _ := net.SplitHostPort(string(o.listen))
+		if o.state, err = defaultStateDir("head-" + port); err != nil {
+			return err
+		}
+	}
+	var creds *credentials.Credentials
+	if len(peers) > 0 {
+		creds, err = a.target.awaitCredentials(ctx, d.log, peers)
+	} else {
+		creds, err = a.target.foundingCredentials(d.log)
+	}
+	if err != nil {
+		return err
+	}
+
+	records, err := raftstore.Open(raftstore.Config{
+		Dir: o.state, Listen: netip.AddrPortFrom(bound.Addr(), o.raftPort).String(), APIAddress: address,
+		Join: len(peers) > 0, Credentials: creds, Logger: d.log,
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, records.Close()) }()
+	code, err := codestore.Open(filepath.Join(o.state, "code"), codestore.DefaultCapacityBytes)
+	if err != nil {
+		return err
+	}
+	gossip, err := membership.Start(membership.Config{
+		Name: "head " + records.Self().ID, Instance: client.NewID(),
+		Bind: netip.AddrPortFrom(bound.Addr(), o.gossipPort), Advertise: ip, Credentials: creds, Logger: d.log,
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, gossip.Close()) }()
+	gateway := &lateGateway{credentials: creds}
+	defer func() { err = errors.Join(err, gateway.close()) }()
+	h := head.New(head.Config{
+		Store: records, Code: code, Credentials: creds, Gossip: gossip, Logger: d.log,
+		Services: func(server *grpc.Server) { gateway.register(server, localAddress(listener)) },
+	})
+	d.monitor.WatchHead(h.Stats)
+	d.monitor.SetReadiness(func() error {
+		if records.Leader() == "" {
+			return errors.New("no head leads")
+		}
+		return nil
+	})
+
+	d.tasks.Go(func() error {
+		if err := joinHeads(ctx, d.log, records, peers, creds); err != nil || ctx.Err() != nil {
+			return following(ctx, err)
+		}
+		d.log.Info("head is ready", "address", address, "listen", bound, "state", o.state, "credentials", creds, "version", version.Release)
+		return nil
+	})
+	return h.Serve(ctx, listener)
+}
+
+// advertised returns the address at which others reach a head that listens on bound, and the IP in it.
+func advertised(ctx context.Context, log *slog.Logger, flag string, bound netip.AddrPort) (string, netip.Addr, error) {
+	if flag == "" {
+		ip := bound.Addr().Unmap()
+		if ip.IsUnspecified() {
+			ip = outwardIP()
+		}
+		return netip.AddrPortFrom(ip, bound.Port()).String(), ip, nil
+	}
+	host, port, err := net.SplitHostPort(flag)
+	if err != nil {
+		host, port = strings.Trim(flag, "[]"), strconv.Itoa(int(bound.Port()))
+	}
+	address := net.JoinHostPort(host, port)
+	literal, notIP := netip.ParseAddr(host)
+	if host == "" || literal.IsUnspecified() || notIP != nil && strings.Contains(host, ":") || headconn.CheckAddress(address) != nil {
+		return "", netip.Addr{}, badInputf("others cannot reach this head at %q: give --advertise as HOST or HOST:PORT", flag)
+	}
+	// Gossip needs an IP. In Kubernetes, a new pod's name takes some seconds to resolve.
+	var ips []netip.Addr
+	err = retry(ctx, log, "waiting for the name in --advertise to resolve", func() (err error) {
+		ips, err = net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+		return err
+	})
+	if err != nil {
+		return "", netip.Addr{}, err
+	}
+	if !bound.Addr().IsUnspecified() && slices.ContainsFunc(ips, func(ip netip.Addr) bool { return ip.Unmap() == bound.Addr().Unmap() }) {
+		return address, bound.Addr().Unmap(), nil
+	}
+	return address, ips[0].Unmap(), nil
+}
+
+// outwardIP returns the first address by which other machines might reach this one, IPv4 for choice, or else loopback.
+func outwardIP() netip.Addr {
+	var candidates []netip.Addr
+	interfaces, _ := net.Interfaces() // Without them there is only loopback.
+	for _, nic := range interfaces {
+		addresses, _ := nic.Addrs()
+		for _, address := range addresses {
+			if prefix, err := netip.ParsePrefix(address.String()); err == nil && nic.Flags&net.FlagRunning != 0 && prefix.Addr().IsGlobalUnicast() {
+				candidates = append(candidates, prefix.Addr())
+			}
+		}
+	}
+	if len(candidates) == 0 {
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+	return candidates[max(slices.IndexFunc(candidates, netip.Addr.Is4), 0)]
+}
+
+// joinHeads returns once this head is one of a cluster that has a leader, asking peers to admit it if it is not yet.
+func joinHeads(ctx context.Context, log *slog.Logger, records *raftstore.Store, peers []string, creds *credentials.Credentials) error {
+	self := records.Self()
+	if len(peers) > 0 && !self.Voter {
+		conn, err := headconn.Dial(peers, creds)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		conn.Waiting = func(reason string) { log.Warn(reason) }
+		request := &troupev1.AddHeadRequest{Id: self.ID, RaftAddress: self.RaftAddress, Address: self.APIAddress, ProtocolVersion: version.Protocol}
+		var answer error
+		if err := retry(ctx, log, "waiting for a head to join", func() error {
+			if _, answer = troupev1.NewControlServiceClient(conn).AddHead(ctx, request); status.Code(answer) == codes.Unavailable {
+				return answer
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+		if answer != nil {
+			return fmt.Errorf("cannot join %s: %s", strings.Join(peers, ","), headconn.Message(answer))
+		}
+	}
+	return retry(ctx, log, "waiting for a head to lead", func() error {
+		if records.Leader() == "" {
+			return errors.New("more than half of the heads must be running")
+		}
+		return nil
+	})
+}

@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/troupe-runtime/troupe/internal/cli/term"
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+func (a *app) logsCommand() *cobra.Command {
+	var follow, raw bool
+	var tail byteCount
+	cmd := &cobra.Command{
+		Use:   "logs ACTOR",
+		Short: "Print what an actor or a gang wrote",
+		Long: `Print an actor's log, from its node. That of a recently dead actor is still there.
+Control characters are spelled out, unless --raw is given.`,
+		Example:           "  troupe logs engine\n  troupe logs -f trainer      # every rank of a gang\n  troupe logs trainer/0 --tail 4KiB",
+		Args:              arguments("ACTOR"),
+		ValidArgsFunction: a.completeFirst(actorNames),
+		RunE: a.connected(patiently, func(ctx context.Context, s *session, args []string) error {
+			actors, err := s.findActors(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			// One rank's lost node must not hide the logs of the others, so a failure cancels nothing.
+			var readers errgroup.Group
+			if !follow {
+				readers.SetLimit(1)
+			}
+			for _, actor := range actors {
+				var prefix term.Line
+				if len(actors) > 1 {
+					prefix = rankPrefix(int(*actor.Rank))
+				}
+				request := &troupev1.ReadLogsRequest{Caller: s.Caller(), Id: actor.ID, TailBytes: uint64(tail), Follow: follow}
+				readers.Go(func() error {
+					if raw {
+						return s.copyLog(ctx, a.stdout, request)
+					}
+					output := a.stdout.NewOutput(prefix)
+					return errors.Join(s.copyLog(ctx, output, request), output.Flush())
+				})
+			}
+			if err = readers.Wait(); follow {
+				return following(ctx, err)
+			}
+			return err
+		}),
+	}
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the actor is dead")
+	cmd.Flags().Var(&tail, "tail", "only about this much from the end, such as 64KiB")
+	cmd.Flags().BoolVar(&raw, "raw", false, "print the bytes as they were written")
+	return cmd
+}
+
+func (s *session) copyLog(ctx context.Context, w io.Writer, request *troupev1.ReadLogsRequest) error {
+	stream, err := s.ReadLogs(ctx, request)
+	if err != nil {
+		return err
+	}
+	return receive(stream, func(piece *troupev1.ReadLogsResponse) error {
+		_, err := w.Write(piece.GetData())
+		return err
+	})
+}
+
+func rankPrefix(rank int) term.Line { return term.Hue(rank).Linef("[rank %d] ", rank) }

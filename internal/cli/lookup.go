@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/troupe-runtime/troupe/internal/cli/view"
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// findGroup takes a group's name, its id, or its id as lists shorten it.
+func (s *session) findGroup(ctx context.Context, word string) (*troupev1.Group, error) {
+	found, missing := s.GetGroup(ctx, &troupev1.GetGroupRequest{Caller: s.Caller(), Name: word})
+	if status.Code(missing) != codes.NotFound {
+		return found.GetGroup(), missing
+	}
+	list, err := s.ListGroups(ctx, &troupev1.ListGroupsRequest{})
+	if err != nil {
+		return nil, err
+	}
+	var matches []*troupev1.Group
+	for _, g := range list.GetGroups() {
+		switch word {
+		case g.GetId(), view.Label("", g.GetId()):
+			matches = append(matches, g)
+		case g.GetSpec().GetName():
+			missing = elsewhere("group", word, g.GetNamespace())
+		}
+	}
+	switch len(matches) {
+	case 0:
+		return nil, missing
+	case 1:
+		return matches[0], nil
+	}
+	return nil, ambiguous(word, view.Each(matches, (*troupev1.Group).GetId))
+}
+
+// findActors takes the name or id of an actor, and returns it, or of a gang, and returns its ranks.
+// A name that is free again means the last to have had it, whose log is still wanted.
+func (s *session) findActors(ctx context.Context, word string) ([]view.Actor, error) {
+	found, missing := s.GetActor(ctx, &troupev1.GetActorRequest{Caller: s.Caller(), Name: word})
+	if missing == nil && found.GetActor().GetName() == word {
+		return []view.Actor{view.NewActor(found.GetActor())}, nil
+	}
+	if status.Code(missing) == codes.Unavailable || status.Code(missing) == codes.Unauthenticated {
+		return nil, missing
+	}
+	list, err := s.ListActors(ctx, &troupev1.ListActorsRequest{IncludeDead: true})
+	if err != nil {
+		return nil, err
+	}
+	var matches []view.Actor
+	for _, a := range view.Each(list.GetActors(), view.NewActor) {
+		switch labelled := word == a.Label() || word == a.GangLabel(); {
+		case labelled && a.Name != "" && a.Namespace != s.namespace():
+			missing = elsewhere("actor", word, a.Namespace)
+		case labelled || word == a.ID || word == a.GangID:
+			matches = append(matches, a)
+		}
+	}
+	if word == "" || len(matches) == 0 {
+		return nil, cmp.Or(missing, fmt.Errorf("no actor is called %q", word))
+	}
+	latest := matches[len(matches)-1]
+	ranks := slices.DeleteFunc(slices.Clone(matches), func(a view.Actor) bool {
+		return cmp.Or(a.GangID, a.ID) != cmp.Or(latest.GangID, latest.ID)
+	})
+	if latest.Name == "" && len(ranks) < len(matches) {
+		return nil, ambiguous(word, view.Each(matches, func(a view.Actor) string { return a.ID }))
+	}
+	return ranks, nil
+}
+
+func elsewhere(kind, name, namespace string) error {
+	return fmt.Errorf("%s %q is in another namespace: add --namespace %q", kind, name, namespace)
+}
+
+func ambiguous(word string, ids []string) error {
+	return badInputf("several ids start with %s: give one whole, such as %s", word, strings.Join(ids[:2], " or "))
+}

@@ -1,0 +1,213 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/troupe-runtime/troupe/internal/cli/term"
+	"github.com/troupe-runtime/troupe/internal/cli/view"
+	"github.com/troupe-runtime/troupe/internal/client"
+	"github.com/troupe-runtime/troupe/internal/environ"
+	"github.com/troupe-runtime/troupe/pkg/scheduler"
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+type runOptions struct {
+	gpus, nodes, gpusPerNode int
+	group                    string
+	cpus                     float64
+	memory                   byteCount
+	labels                   pairs
+	strategy                 troupev1.Strategy
+	priority, maxRestarts    int32
+	env                      []string
+	name, dir                string
+	noShip, detach           bool
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var o runOptions
+	cmd := &cobra.Command{
+		Use:   "run [--gpus N | --nodes N | --group NAME] [flags] -- COMMAND...",
+		Short: "Run a command once for each GPU, node or bundle",
+		Long: `Run a command as the ranks of a gang, with the environment that torchrun gives (RANK, LOCAL_RANK,
+WORLD_SIZE, MASTER_ADDR, MASTER_PORT and the rest). Each rank starts in a copy of the working
+directory, without what .gitignore names.
+
+Ctrl-C is passed on to the ranks, and a second one kills them. When one rank fails the others are
+ended, and its exit status becomes this command's. --timeout bounds only the wait for the start.`,
+		Example: `  troupe run --gpus 16 -- python train.py
+  troupe run --nodes 2 --gpus-per-node 8 --env HF_TOKEN --env 'NCCL_*' -- ./serve.sh
+  troupe run --group llm --max-restarts 3 --detach --name trainer -- python train.py`,
+		Args: arguments("COMMAND..."),
+		RunE: func(cmd *cobra.Command, argv []string) error {
+			for _, count := range []string{"gpus", "nodes"} {
+				if n, _ := cmd.Flags().GetInt(count); cmd.Flags().Changed(count) && (n < 1 || n > scheduler.MaxBundles) {
+					return badInputf("--%s is %d: give a number from 1 to %d", count, n, scheduler.MaxBundles)
+				}
+			}
+			request, err := o.request(argv)
+			if err != nil {
+				return badInput(err)
+			}
+			return a.run(cmd.Context(), &o, request)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false) // The command's own flags are not ours, even without the two dashes.
+	flags.IntVar(&o.gpus, "gpus", 0, "one process for each of `N` GPUs")
+	flags.IntVar(&o.nodes, "nodes", 0, "one process on each of `N` nodes")
+	flags.IntVar(&o.gpusPerNode, "gpus-per-node", 0, "with --nodes: each process gets `N` GPUs")
+	flags.StringVar(&o.group, "group", "", "one process for each bundle of the group of this `NAME`")
+	flags.Float64Var(&o.cpus, "cpus", 0, "reserve `N` CPUs for each process")
+	flags.Var(&o.memory, "memory", "reserve this much memory for each process")
+	flags.Var(&o.labels, "label", "use only nodes with this label")
+	strategyFlag(cmd, &o.strategy)
+	flags.Int32Var(&o.priority, "priority", 0, "a higher `NUMBER` goes first")
+	flags.Int32Var(&o.maxRestarts, "max-restarts", 0, "after a failure, start all ranks again up to `N` times; -1 for no end")
+	flags.StringArrayVarP(&o.env, "env", "e", nil, "set `NAME=VALUE`, or pass on this shell's NAME or PREFIX*")
+	flags.StringVar(&o.name, "name", "", "the gang's `NAME`, for logs and kill")
+	flags.StringVar(&o.dir, "dir", ".", "the working `DIRECTORY` to ship")
+	flags.BoolVar(&o.noShip, "no-ship", false, "ship no directory")
+	flags.BoolVarP(&o.detach, "detach", "d", false, "print the gang's name and leave it running")
+	cmd.MarkFlagsMutuallyExclusive("gpus", "nodes", "group")
+	cmd.MarkFlagsMutuallyExclusive("nodes", "strategy")
+	cmd.MarkFlagsMutuallyExclusive("dir", "no-ship")
+	for _, settledByGroup := range []string{"cpus", "memory", "label", "strategy"} {
+		cmd.MarkFlagsMutuallyExclusive("group", settledByGroup)
+	}
+	completeFlag(cmd, "group", a.complete(groupNames))
+	return cmd
+}
+
+// request returns all of the gang that can be known without the head.
+func (o *runOptions) request(argv []string) (*troupev1.SpawnGangRequest, error) {
+	if o.gpusPerNode != 0 && o.nodes == 0 {
+		return nil, errors.New("--gpus-per-node needs --nodes. For one process a GPU, use --gpus")
+	}
+	if o.maxRestarts < -1 {
+		return nil, fmt.Errorf("--max-restarts is %d: give 0 or more, or -1 for no end", o.maxRestarts)
+	}
+	environment, err := runEnvironment(o.env, os.Environ())
+	if err != nil {
+		return nil, err
+	}
+	id := client.NewID()
+	spec := &troupev1.ActorSpec{
+		Name:        cmp.Or(o.name, "run-"+id[:6]),
+		Launch:      &troupev1.Launch{Argv: view.Each(argv, func(arg string) []byte { return []byte(arg) })},
+		Resources:   &troupev1.Resources{Cpu: o.cpus, Memory: uint64(o.memory), Gpu: float64(o.gpusPerNode)},
+		Placement:   &troupev1.ActorPlacement{Strategy: o.strategy, Priority: o.priority, Where: &troupev1.NodeConstraint{Labels: o.labels}},
+		Environment: environment,
+		Detached:    o.detach,
+		MaxRestarts: o.maxRestarts,
+	}
+	if o.gpus > 0 {
+		spec.Resources.Gpu = 1
+	}
+	if o.nodes > 0 {
+		spec.Placement.Strategy = troupev1.Strategy_STRATEGY_STRICT_SPREAD
+	}
+	return &troupev1.SpawnGangRequest{Id: id, Spec: spec, Shape: &troupev1.GangShape{Size: uint32(cmp.Or(o.gpus, o.nodes, 1))}}, nil
+}
+
+// runEnvironment reads the values of --env, taking what they name from the entries of shell.
+func runEnvironment(flags, shell []string) (*troupev1.Environment, error) {
+	// Like torchrun: into a pipe, Python would hold back its output, and lose it when killed.
+	environment := &troupev1.Environment{Forwarded: [][]byte{[]byte("PYTHONUNBUFFERED=1")}}
+	for _, flag := range flags {
+		name, _, hasValue := strings.Cut(flag, "=")
+		switch {
+		case name == "":
+			return nil, errors.New("--env has no name: write NAME=VALUE, NAME or PREFIX*")
+		case hasValue:
+			environment.Own = append(environment.Own, []byte(flag))
+			continue
+		case environ.IsNodeLocal(name):
+			return nil, fmt.Errorf("%s describes this machine, so it is not passed on. To set it on every node, write --env %[1]s=VALUE", name)
+		}
+		prefix, isPattern := strings.CutSuffix(name, "*")
+		if !isPattern {
+			prefix += "="
+		}
+		found := false
+		for _, entry := range shell {
+			if strings.HasPrefix(entry, prefix) {
+				environment.Forwarded, found = append(environment.Forwarded, []byte(entry)), true
+			}
+		}
+		if !found && !isPattern {
+			return nil, fmt.Errorf("--env %s: this shell exports no such variable. Export it, or write %[1]s=VALUE", name)
+		}
+	}
+	return environment, nil
+}
+
+func (a *app) run(ctx context.Context, o *runOptions, request *troupev1.SpawnGangRequest) error {
+	s, err := a.connect()
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+
+	// Until the gang is spawned a signal gives up. From then on it goes to the ranks.
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	defer signal.Stop(signals)
+	startCtx, cancel := a.target.withTimeout(ctx, patiently)
+	defer cancel()
+	spawnCtx, stop := interruptible(startCtx)
+	defer stop()
+
+	w := a.newGangWatcher(s, request.GetId())
+	defer w.progress.Stop()
+	if !o.detach {
+		if err := s.StartJob(spawnCtx, w.show); err != nil {
+			return err
+		}
+	}
+	if o.group != "" {
+		group, err := s.findGroup(spawnCtx, o.group)
+		if err != nil {
+			return err
+		}
+		request.Shape.Size = uint32(view.NewGroup(group).Size)
+		request.Spec.Resources = nil
+		request.Spec.Placement = &troupev1.ActorPlacement{GroupId: group.GetId(), WholeBundle: true, Priority: o.priority}
+	}
+	if !o.noShip {
+		if request.Spec.Launch.WorkingDirHash, err = shipDirectory(spawnCtx, s, o.dir, w.progress); err != nil {
+			return err
+		}
+	}
+	request.Caller = s.Caller()
+	spawned, err := s.SpawnGang(spawnCtx, request)
+	if err != nil {
+		return err
+	}
+	if o.detach {
+		w.progress.Stop()
+		name := request.GetSpec().GetName()
+		a.notef("Submitted. Follow it with `troupe logs -f %s`, and end it with `troupe kill %[1]s`.", name)
+		return a.stdout.Print(term.Text(name))
+	}
+
+	outcome := w.await(startCtx, spawned.GetGang(), signals)
+	w.progress.Stop()
+	signal.Stop(signals)
+	stop()
+	// Closing ends the job and waits for the last output, which must come before the verdict.
+	if err := s.Close(); err != nil {
+		a.notef("%s", err)
+	}
+	w.flush()
+	return outcome
+}

@@ -1,0 +1,204 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/troupe-runtime/troupe/internal/cli/draw"
+	"github.com/troupe-runtime/troupe/internal/cli/term"
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// As in a shell, a process that a signal ended has this status plus the signal's number.
+const exitSignalled = 128
+
+// A gangWatcher stands in for a running gang at the terminal: output comes out, and signals go in.
+type gangWatcher struct {
+	*app
+	session  *session
+	gangID   string
+	progress *term.Progress
+	outputs  map[outputKey]*term.Output // owned by the job's goroutine until the session is closed
+
+	mu      sync.Mutex
+	ranks   []*troupev1.Actor
+	changed chan struct{}
+}
+
+type outputKey struct {
+	actorID string
+	stderr  bool
+}
+
+func (a *app) newGangWatcher(s *session, gangID string) *gangWatcher {
+	return &gangWatcher{
+		app: a, session: s, gangID: gangID, progress: a.stderr.StartProgress(""),
+		outputs: map[outputKey]*term.Output{}, changed: make(chan struct{}, 1),
+	}
+}
+
+func (w *gangWatcher) show(o *troupev1.Output) {
+	w.progress.Stop()
+	key := outputKey{o.GetActorId(), o.GetStderr()}
+	if w.outputs[key] == nil {
+		screen := w.stdout
+		if o.GetStderr() {
+			screen = w.stderr
+		}
+		w.outputs[key] = screen.NewOutput(w.prefix(o))
+	}
+	if o.GetSkipped() > 0 {
+		_ = w.stderr.Print(term.Concat(w.prefix(o), term.Yellow.Linef("(%s of output came too fast to show)", humanize.IBytes(o.GetSkipped()))))
+	}
+	_, _ = w.outputs[key].Write(o.GetData()) // A full disk here is no reason to stop the job.
+}
+
+// prefix tells the ranks from any actors that they start.
+func (w *gangWatcher) prefix(o *troupev1.Output) term.Line {
+	switch {
+	case strings.HasPrefix(o.GetActorId(), w.gangID):
+		return rankPrefix(int(o.GetRank()))
+	case o.Rank != nil:
+		return term.Dim.Linef("[%s/%d] ", o.GetLabel(), o.GetRank())
+	}
+	return term.Dim.Linef("[%s] ", o.GetLabel())
+}
+
+func (w *gangWatcher) flush() {
+	for _, output := range w.outputs {
+		_ = output.Flush()
+	}
+}
+
+func (w *gangWatcher) follow(ranks []*troupev1.Actor) {
+	w.ranks = slices.Clone(ranks)
+	for i, rank := range ranks {
+		w.session.WatchActor(rank.GetId(), func(latest *troupev1.Actor) {
+			w.mu.Lock()
+			w.ranks[i] = latest
+			w.mu.Unlock()
+			select {
+			case w.changed <- struct{}{}:
+			default:
+			}
+		})
+	}
+}
+
+// A gangState sums up the ranks.
+type gangState struct {
+	waiting     string // why, if the gang has no place
+	started     bool
+	ended       bool
+	incarnation uint32
+	failure     *troupev1.Death // of the rank that failed first, in the latest incarnation to fail
+}
+
+func (w *gangWatcher) state() gangState {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	state := gangState{ended: true}
+	for _, rank := range w.ranks {
+		dead := rank.GetState() == troupev1.Actor_STATE_DEAD
+		state.ended = state.ended && dead
+		state.started = state.started || dead || rank.GetState() == troupev1.Actor_STATE_ALIVE || rank.GetIncarnation() > 1
+		state.incarnation = max(state.incarnation, rank.GetIncarnation())
+		if reason := rank.GetReason().GetMessage(); reason != "" {
+			state.waiting = reason
+		}
+		death := rank.GetDeath()
+		if death != nil && death.GetCause() != troupev1.Death_CAUSE_FINISHED &&
+			(state.failure == nil || death.GetIncarnation() > state.failure.GetIncarnation()) {
+			state.failure = death
+		}
+	}
+	return state
+}
+
+// await returns once the gang has ended or is given up, with an error that carries its exit status.
+// Only its start is bound by startCtx.
+func (w *gangWatcher) await(startCtx context.Context, gang *troupev1.Gang, signals <-chan os.Signal) error {
+	w.follow(gang.GetRanks())
+	var received syscall.Signal
+	var toldWaiting string
+	incarnation, timedOut := uint32(1), startCtx.Done()
+	for {
+		state := w.state()
+		switch {
+		case state.ended:
+			return failureError(state.failure)
+		case state.incarnation > incarnation && received != 0:
+			return failureError(state.failure) // What the user has stopped is not started again.
+		case state.incarnation > incarnation:
+			incarnation = state.incarnation
+			w.notef("troupe: %s\ntroupe: starting all ranks again (restart %d)", state.failure.GetMessage(), incarnation-1)
+		}
+		switch {
+		case state.started:
+			w.progress.Stop()
+			timedOut = nil
+			if state.waiting != "" && state.waiting != toldWaiting {
+				w.notef("troupe: waiting to start again: %s", state.waiting)
+			}
+			toldWaiting = state.waiting
+		case state.waiting != "":
+			w.progress.Setf("waiting: %s", state.waiting)
+		default:
+			w.progress.Setf("starting %s", draw.Count(len(gang.GetRanks()), "rank"))
+		}
+
+		select {
+		case <-w.changed:
+		case <-w.session.Context().Done():
+			return context.Cause(w.session.Context())
+		case <-timedOut:
+			return fmt.Errorf("%w; the ranks had not started: %s", whyEnded(startCtx), cmp.Or(state.waiting, "their nodes were still preparing them"))
+		case signal := <-signals:
+			first := received == 0
+			received = signal.(syscall.Signal)
+			if !first || !state.started || state.waiting != "" {
+				return &exitError{exitSignalled + int(received), errInterrupted}
+			}
+			w.forward(received)
+		}
+	}
+}
+
+func (w *gangWatcher) forward(signal syscall.Signal) {
+	w.notef("troupe: passing the signal on to the ranks; Ctrl-C again kills them")
+	// In the background, so that a second Ctrl-C works while the head is away.
+	w.session.Go(func() {
+		ctx := w.session.Context()
+		_, err := w.session.SignalActor(ctx, &troupev1.SignalActorRequest{Caller: w.session.Caller(), Id: w.gangID, Signal: int32(signal)})
+		if err != nil && ctx.Err() == nil && !w.state().ended {
+			w.notef("troupe: cannot pass the signal on: %s", err)
+		}
+	})
+}
+
+func failureError(death *troupev1.Death) error {
+	if death == nil {
+		return nil
+	}
+	status := exitFailed
+	switch {
+	case death.GetExitCode() != 0:
+		status = int(death.GetExitCode())
+	case death.GetSignal() != 0:
+		status = exitSignalled + int(death.GetSignal())
+	}
+	message := death.GetMessage()
+	if tail := strings.TrimRight(string(death.GetStderrTail()), "\r\n"); tail != "" {
+		message += "\nIts last lines on stderr:\n  " + strings.ReplaceAll(tail, "\n", "\n  ")
+	}
+	return &exitError{status, errors.New(message)}
+}

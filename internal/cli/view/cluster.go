@@ -1,0 +1,46 @@
+package view
+
+import (
+	"context"
+
+	"golang.org/x/sync/errgroup"
+
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// A Cluster is everything that is there at about one moment.
+type Cluster struct {
+	ID      string  `json:"id"`
+	Version string  `json:"version"`
+	Heads   []Head  `json:"heads"`
+	Nodes   []Node  `json:"nodes"`
+	Groups  []Group `json:"groups"`
+	Actors  []Actor `json:"actors"`
+}
+
+// Fetch asks the head for the cluster, with the groups and live actors of one namespace, or of all if it is empty.
+func Fetch(ctx context.Context, control troupev1.ControlServiceClient, namespace string) (Cluster, error) {
+	cluster, err := control.GetCluster(ctx, &troupev1.GetClusterRequest{})
+	if err != nil {
+		return Cluster{}, err
+	}
+	c := Cluster{ID: cluster.GetClusterId(), Version: cluster.GetVersion(), Heads: Each(cluster.GetHeads(), NewHead)}
+	requests, ctx := errgroup.WithContext(ctx)
+	requests.Go(func() error {
+		list, err := control.ListNodes(ctx, &troupev1.ListNodesRequest{})
+		c.Nodes = Each(list.GetNodes(), NewNode)
+		return err
+	})
+	requests.Go(func() error {
+		list, err := control.ListGroups(ctx, &troupev1.ListGroupsRequest{Namespace: namespace})
+		c.Groups = Each(list.GetGroups(), NewGroup)
+		return err
+	})
+	requests.Go(func() error {
+		list, err := control.ListActors(ctx, &troupev1.ListActorsRequest{Namespace: namespace})
+		c.Actors = Each(list.GetActors(), NewActor)
+		return err
+	})
+	err = requests.Wait()
+	return c, err
+}

@@ -1,0 +1,103 @@
+// Package view gives nodes, groups and actors the shapes in which commands print them as JSON and
+// the dashboard reads them. Scripts depend on these shapes: fields may be added, and lists are never null.
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/troupe-runtime/troupe/pkg/scheduler"
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// The states that commands tell apart.
+const (
+	Alive      = "alive"
+	Dead       = "dead"
+	Placed     = "placed"
+	Waiting    = "waiting"
+	Infeasible = "infeasible"
+	Failed     = "failed"
+	Restarting = "restarting"
+)
+
+// A Head is one of the cluster's heads.
+type Head struct {
+	ID      string `json:"id"`
+	Address string `json:"address"`
+	Leader  bool   `json:"leader"`
+	Voter   bool   `json:"voter"`
+}
+
+// NewHead converts a head.
+func NewHead(h *troupev1.Head) Head {
+	return Head{ID: h.GetId(), Address: h.GetAddress(), Leader: h.GetLeader(), Voter: h.GetVoter()}
+}
+
+// An Event is something that happened.
+type Event struct {
+	Time    time.Time `json:"time"`
+	Kind    string    `json:"kind"`
+	ID      string    `json:"id"`
+	Name    string    `json:"name"`
+	Message string    `json:"message"`
+}
+
+// NewEvent converts an event.
+func NewEvent(e *troupev1.Event) Event {
+	return Event{Time: e.GetTime().AsTime(), Kind: e.GetKind(), ID: e.GetId(), Name: e.GetName(), Message: e.GetMessage()}
+}
+
+// Each converts every item of a list. The result is not nil.
+func Each[From, To any](items []From, convert func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
+}
+
+// Resources are amounts by name, in bytes for memory. What is zero is left out.
+type Resources map[string]float64
+
+func newResources(r *troupev1.Resources) Resources {
+	amounts := Resources{}
+	set := func(name string, amount float64) {
+		if amount != 0 {
+			amounts[name] = amount
+		}
+	}
+	set(scheduler.CPU, r.GetCpu())
+	set(scheduler.GPU, r.GetGpu())
+	set(scheduler.Memory, float64(r.GetMemory()))
+	set(scheduler.GPUMemory, float64(r.GetGpuMemory()))
+	for name, amount := range r.GetCustom() {
+		set(name, amount)
+	}
+	return amounts
+}
+
+// Used returns how much of a resource is in total and not in available.
+func Used(total, available Resources, name string) float64 {
+	return round(total[name] - available[name])
+}
+
+// round hides the binary error in a sum of amounts, which are whole ten-thousandths.
+func round(amount float64) float64 {
+	return math.Round(amount*float64(scheduler.One)) / float64(scheduler.One)
+}
+
+func indices(list []uint32) []int { return Each(list, func(i uint32) int { return int(i) }) }
+
+// enumName turns STATE_ALIVE into alive.
+func enumName(value fmt.Stringer, prefix string) string {
+	return strings.ToLower(strings.TrimPrefix(value.String(), prefix))
+}
+
+// Label returns a name, or for what has none the start of its id. Commands take either.
+func Label(name, id string) string { return cmp.Or(name, id[:min(len(id), shortIDLength)]) }
+
+const shortIDLength = 12
