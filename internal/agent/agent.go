@@ -137,7 +137,8 @@ func (a *Agent) Run(ctx context.Context) (err error) {
 func (a *Agent) openState() (err error) {
 	if a.config.StateDir == "" {
 		a.dir, err = statedir.Create(stateDirPrefix)
-	} else {
+	} else if a.dir, err = statedir.Open(a.config.StateDir); errors.Is(err, statedir.ErrInUse) {
+		time.Sleep(2 * a.timing.retry) // An agent that was killed just now may still be ending.
 		a.dir, err = statedir.Open(a.config.StateDir)
 	}
 	if errors.Is(err, statedir.ErrInUse) {

@@ -18,7 +18,9 @@ import (
 
 	"github.com/troupe-runtime/troupe/internal/credentials/credentialstest"
 	"github.com/troupe-runtime/troupe/internal/environ"
+	"github.com/troupe-runtime/troupe/internal/nvmltest"
 	"github.com/troupe-runtime/troupe/internal/ports"
+	"github.com/troupe-runtime/troupe/pkg/gpu"
 	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
 
@@ -250,16 +252,61 @@ func TestKilledAgentsGPUIsOutOfUseUntilItsWorkerIsGone(t *testing.T) {
 	}
 }
 
-func TestFaultLastsUntilAnOperatorRestoresTheGPU(t *testing.T) {
-	h, l, a := startNode(t)
-	a.health.fail(1, "critical Xid 79")
-	l.await("the fault", func(m *troupev1.AttachRequest) bool { return m.GetGpuFault().GetFault() == "critical Xid 79" })
-	l.drop()
-	if l = h.next().accept(); l.hello.Node.Gpus[1].Fault != "critical Xid 79" {
-		t.Errorf("it came back with %v", l.hello.Node.Gpus)
+func TestRealDevicesAreOfferedSampledAndWatched(t *testing.T) {
+	machine := nvmltest.GPUs(3)
+	machine.GPUs[1].MemoryUsedBytes, machine.GPUs[1].Utilization = 1<<30, 40
+	nvmltest.Run(t, machine, func(library *nvmltest.Library) {
+		h, l, a := startNode(t, func(c *Config) { c.SimulateGPUs, c.DeviceList = 0, new(gpu.NewList("1,2,9")) })
+		if node := l.hello.Node; len(node.Gpus) != 2 || node.Gpus[0].Uuid != nvmltest.UUID(1) || node.GetDeviceList() != "1,2,9" {
+			t.Errorf("it joined as %v", node)
+		}
+		if finding := a.node.Load().checkDevices(); finding.Ok || !strings.Contains(finding.Detail, "has 3 entries, and the driver has 2") {
+			t.Errorf("the doctor says %v", finding)
+		}
+		l.await("a sample", func(m *troupev1.AttachRequest) bool {
+			usage := m.GetHeartbeat().GetGpuUsage()[1]
+			return usage.GetMemoryUsed() == 1<<30 && usage.GetPercent() == 40
+		})
+
+		library.RaiseXid(1, 79)
+		l.await("the fault", func(m *troupev1.AttachRequest) bool { return m.GetGpuFault().GetFault() == "critical Xid 79" })
+		l.drop()
+		if l = h.next().accept(); l.hello.Node.Gpus[0].Fault != "critical Xid 79" {
+			t.Errorf("it came back with %v", l.hello.Node.Gpus)
+		}
+		l.send(&troupev1.AttachResponse{Kind: &troupev1.AttachResponse_RestoreGpu{RestoreGpu: 1}})
+		eventually(t, "the fault is forgotten", func() bool { return a.Stats().GPUs[0].Fault == "" })
+	})
+}
+
+// A gossiper records what an agent does with its part in the gossip.
+type gossiper struct {
+	GossipConfig
+	seeds  []string
+	closed bool
+}
+
+func (g *gossiper) Address() string                { return "127.0.0.1:1" }
+func (g *gossiper) Join(addresses ...string) error { g.seeds = addresses; return nil }
+func (g *gossiper) Close() error                   { g.closed = true; return nil }
+
+func TestNodeGossipsUnderEachOfItsIDs(t *testing.T) {
+	h := startHead(t)
+	var parts []*gossiper
+	config := h.config()
+	config.Gossip = func(c GossipConfig) (Gossip, error) {
+		parts = append(parts, &gossiper{GossipConfig: c})
+		return parts[len(parts)-1], nil
 	}
-	l.send(&troupev1.AttachResponse{Kind: &troupev1.AttachResponse_RestoreGpu{RestoreGpu: 1}})
-	eventually(t, "the fault is forgotten", func() bool { return a.Stats().GPUs[1].Fault == "" })
+	a := startAgent(t, config, testTiming)
+	h.next().welcome(&troupev1.AgentWelcome{DeclaredDead: true})
+	node := h.next().welcome(&troupev1.AgentWelcome{GossipAddresses: []string{"127.0.0.1:2"}}).hello.Node
+	receive(t, "the agent to join", a.Joined())
+	must(t, a.stop())
+	if len(parts) != 2 || !parts[0].closed || !parts[1].closed || parts[1].Instance != node.Id || len(parts[1].seeds) != 1 ||
+		parts[1].Bind.String() != "127.0.0.1:0" || node.GossipAddress != "127.0.0.1:1" {
+		t.Errorf("node %v gossiped as %+v", node, parts)
+	}
 }
 
 func TestSecondAgentOnAStateDirectoryIsRefused(t *testing.T) {

@@ -21,7 +21,9 @@ import (
 	"github.com/troupe-runtime/troupe/internal/agent/statedir"
 	"github.com/troupe-runtime/troupe/internal/codestore"
 	"github.com/troupe-runtime/troupe/internal/credentials"
+	"github.com/troupe-runtime/troupe/internal/gateway"
 	"github.com/troupe-runtime/troupe/internal/head"
+	"github.com/troupe-runtime/troupe/internal/headconn"
 	"github.com/troupe-runtime/troupe/internal/store"
 )
 
@@ -37,7 +39,7 @@ type Config struct {
 	Listener    net.Listener
 	Credentials *credentials.Credentials
 
-	// Services registers more services on the head, whose unix address it is given.
+	// Services, if set, registers services on the head in place of the gateway. It is given the head's unix address.
 	Services func(server *grpc.Server, address string)
 	// Ready is called once all nodes are alive.
 	Ready func(Info)
@@ -127,6 +129,13 @@ func (c *cluster) address() string {
 }
 
 func (c *cluster) serve(ctx context.Context, listeners []net.Listener, nodes []agent.Config, seed func(*codestore.Store) error) error {
+	conn, err := headconn.Dial([]string{c.unixAddress}, nil)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	calls := gateway.New(conn, c.Credentials)
+	defer calls.Close()
 	records := store.NewMemory(c.address())
 	defer records.Close()
 	h := head.New(head.Config{
@@ -137,6 +146,8 @@ func (c *cluster) serve(ctx context.Context, listeners []net.Listener, nodes []a
 		Services: func(server *grpc.Server) {
 			if c.Services != nil {
 				c.Services(server, c.unixAddress)
+			} else {
+				calls.Register(server)
 			}
 		},
 	})

@@ -101,10 +101,31 @@ func killStrays(treeID string) (found bool) {
 		if err != nil || pid == os.Getpid() {
 			continue
 		}
-		if env, _ := os.ReadFile(filepath.Join("/proc", process.Name(), "environ")); bytes.Contains(env, entry) {
+		if bytes.Contains(environmentOf(filepath.Join("/proc", process.Name())), entry) {
 			_ = syscall.Kill(pid, syscall.SIGKILL)
 			found = true
 		}
 	}
 	return found
+}
+
+// environmentOf returns nothing for a process that has ended or is another user's.
+func environmentOf(procDir string) []byte {
+	read := func(name string) ([]byte, error) { return os.ReadFile(filepath.Join(procDir, name)) }
+	env, err := read("environ")
+	if err != nil || len(env) > 0 {
+		return env
+	}
+	// In the middle of an exec, a process has an executable but shows neither arguments nor environment.
+	for pause := firstPause; pause < longestPause; pause *= 2 {
+		if _, err := os.Readlink(filepath.Join(procDir, "exe")); err != nil {
+			return nil
+		}
+		if arguments, _ := read("cmdline"); len(arguments) > 0 {
+			break
+		}
+		time.Sleep(pause)
+	}
+	env, _ = read("environ")
+	return env
 }
