@@ -31,17 +31,17 @@ func wantError(t *testing.T, err error, want string) {
 	}
 }
 
-func leasePorts(t *testing.T, count int) ports.Range {
+func leasePort(t *testing.T) ports.Range {
 	t.Helper()
-	first, release, err := ports.NewLeaser(ports.Range{}).Lease(count)
+	first, release, err := ports.NewLeaser(ports.Range{}).Lease(1)
 	must(t, err)
 	t.Cleanup(release)
-	return ports.Range{First: first, Last: first + count - 1}
+	return ports.Range{First: first, Last: first}
 }
 
 func TestAgentMayStartBeforeItsHead(t *testing.T) {
 	h := newStandIn(t, credentialstest.New(t))
-	h.address = "127.0.0.1:" + formatNumber(uint32(leasePorts(t, 1).First))
+	h.address = "127.0.0.1:" + formatNumber(uint32(leasePort(t).First))
 	config := h.config()
 	config.CPUs, config.Resources, config.Labels = new(0.0), map[string]float64{"nic": 2}, map[string]string{"rack": "r1"}
 	a := startAgent(t, config, testTiming)
@@ -56,7 +56,7 @@ func TestAgentMayStartBeforeItsHead(t *testing.T) {
 }
 
 func TestListeningAndAdvertisedAddressesAreSeparate(t *testing.T) {
-	port := leasePorts(t, 1).First
+	port := leasePort(t).First
 	_, l, _ := startNode(t, func(c *Config) {
 		c.NodeIP, c.ListenIP, c.NodePort = netip.MustParseAddr("127.0.0.7"), netip.MustParseAddr("127.0.0.8"), uint16(port)
 	})

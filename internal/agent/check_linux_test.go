@@ -17,7 +17,7 @@ func TestCheckFindsWhatBreaksJobsAcrossNodes(t *testing.T) {
 	answer := l.ask(&troupev1.Query{Kind: &troupev1.Query_Check{Check: &troupev1.CheckQuery{Peers: []*troupev1.Endpoint{
 		peer,
 		{Node: "mistaken", HostId: "elsewhere", TcpAddress: peer.TcpAddress},
-		{Node: "closed", HostId: peer.HostId, UnixPath: peer.UnixPath, TcpAddress: "127.0.0.1:" + formatNumber(uint32(leasePorts(t, 1).First))},
+		{Node: "closed", HostId: peer.HostId, UnixPath: peer.UnixPath, TcpAddress: "127.0.0.1:" + formatNumber(uint32(leasePort(t).First))},
 	}}}})
 	want := map[string]string{
 		"address":       `loopback address 127.0.0.1, and node "mistaken" is on another machine`,

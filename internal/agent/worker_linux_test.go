@@ -19,7 +19,7 @@ import (
 )
 
 func TestWorkerServesOnTheListenersThatItIsGiven(t *testing.T) {
-	only := leasePorts(t, 1)
+	only := leasePort(t)
 	h, l, a := startNode(t, func(c *Config) {
 		c.WorkerPorts, c.SimulateGPUs, c.DeviceList = only, 2, new(gpu.NewList("2,3"))
 		c.StateDir = filepath.Join(c.StateDir, strings.Repeat("long", 40))
