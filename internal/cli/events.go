@@ -26,7 +26,7 @@ func (a *app) eventsCommand() *cobra.Command {
 		RunE: a.connected(patiently, func(ctx context.Context, s *session, args []string) error {
 			request := &troupev1.ListEventsRequest{Limit: limit}
 			if len(args) > 0 {
-				request.Subject = args[0]
+				request.Subject = s.eventSubject(ctx, args[0])
 			}
 			if follow {
 				return a.followEvents(ctx, s, request, asJSON)
@@ -42,6 +42,17 @@ func (a *app) eventsCommand() *cobra.Command {
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until Ctrl-C; with --json, print a line for each event")
 	cmd.Flags().Uint32VarP(&limit, "limit", "n", 100, "only the latest `N`; 0 for all")
 	return cmd
+}
+
+// eventSubject turns the words that only this program knows, NAME/RANK and shortened ids, into ids.
+func (s *session) eventSubject(ctx context.Context, word string) string {
+	if actors, err := s.findActors(ctx, word); err == nil && (actors[0].Name == "" || actors[0].Rank != nil && actors[0].Name == word) {
+		return actors[0].ID
+	}
+	if group, err := s.findGroup(ctx, word); err == nil && group.GetSpec().GetName() != word {
+		return group.GetId()
+	}
+	return word
 }
 
 func (a *app) followEvents(ctx context.Context, s *session, request *troupev1.ListEventsRequest, asJSON bool) error {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/troupe-runtime/troupe/internal/cli/view"
@@ -82,10 +83,17 @@ type actorDetail struct {
 
 func (a api) actor(ctx context.Context, query url.Values) (actorDetail, error) {
 	found, err := a.control.GetActor(ctx, &troupev1.GetActorRequest{Id: query.Get("id")})
+	actor := found.GetActor()
+	// Events name a gang as a whole, and its first rank stands for it.
+	if status.Code(err) == codes.NotFound {
+		if gang, _ := a.control.GetGang(ctx, &troupev1.GetGangRequest{Id: query.Get("id")}); len(gang.GetGang().GetRanks()) > 0 {
+			actor, err = gang.GetGang().GetRanks()[0], nil
+		}
+	}
 	if err != nil {
 		return actorDetail{}, err
 	}
-	detail := actorDetail{Actor: view.NewActor(found.GetActor())}
+	detail := actorDetail{Actor: view.NewActor(actor)}
 	// The cause of death matters most when the node, and the log with it, is gone.
 	if detail.Log, err = a.readLog(ctx, detail.ID); err != nil {
 		detail.LogError = status.Convert(err).Message()

@@ -73,6 +73,9 @@ func Paragraph(style Style, text string) []Line {
 
 // Escape spells out, as Go does, whatever a terminal would obey instead of showing. Tabs stay.
 func Escape(text string) string {
+	if utf8.ValidString(text) && !strings.ContainsFunc(text, IsControl) {
+		return text
+	}
 	var b strings.Builder
 	for text != "" {
 		r, size := utf8.DecodeRuneInString(text)

@@ -1,13 +1,11 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -18,61 +16,9 @@ import (
 
 	"github.com/troupe-runtime/troupe/internal/cli/draw"
 	"github.com/troupe-runtime/troupe/internal/cli/term"
-	"github.com/troupe-runtime/troupe/internal/cli/view"
 	"github.com/troupe-runtime/troupe/internal/limits"
 	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
-
-// signalNumbers are Linux's, where workers run, whatever system this command runs on.
-var signalNumbers = map[string]int32{"HUP": 1, "INT": 2, "QUIT": 3, "KILL": 9, "USR1": 10, "USR2": 12, "TERM": 15}
-
-func (a *app) killCommand() *cobra.Command {
-	var signal string
-	cmd := &cobra.Command{
-		Use:               "kill ACTOR...",
-		Short:             "Kill actors or gangs",
-		Long:              "Kill actors for good, with every process that they started. Killing one rank kills its gang.",
-		Example:           "  troupe kill trainer\n  troupe kill trainer --signal USR1      # only send a signal",
-		Args:              arguments("ACTOR..."),
-		ValidArgsFunction: a.complete(actorNames),
-		RunE: a.connected(briefly, func(ctx context.Context, s *session, args []string) error {
-			number, known := signalNumbers[strings.TrimPrefix(strings.ToUpper(signal), "SIG")]
-			if signal != "" && !known {
-				return badInputf("unknown signal %q: use one of %s", signal, strings.Join(slices.Sorted(maps.Keys(signalNumbers)), ", "))
-			}
-			var errs []error
-			for _, word := range args {
-				errs = append(errs, a.kill(ctx, s, word, number))
-			}
-			return errors.Join(errs...)
-		}),
-	}
-	cmd.Flags().StringVarP(&signal, "signal", "s", "", "send this `SIGNAL` instead, such as TERM")
-	return cmd
-}
-
-func (a *app) kill(ctx context.Context, s *session, word string, signal int32) error {
-	actors, err := s.findActors(ctx, word)
-	if err != nil {
-		return err
-	}
-	if !slices.ContainsFunc(actors, func(actor view.Actor) bool { return actor.State != view.Dead }) {
-		return fmt.Errorf("%s is dead already: %s", word, actors[0].Note())
-	}
-	id := actors[0].ID
-	if len(actors) > 1 {
-		id = actors[0].GangID
-	}
-	if signal != 0 {
-		_, err := s.SignalActor(ctx, &troupev1.SignalActorRequest{Caller: s.Caller(), Id: id, Signal: signal})
-		return err
-	}
-	if _, err := s.KillActor(ctx, &troupev1.KillActorRequest{Caller: s.Caller(), Id: id}); err != nil {
-		return err
-	}
-	a.notef("Killed %s.", cmp.Or(actors[0].GangLabel(), actors[0].Label()))
-	return nil
-}
 
 func (a *app) callCommand() *cobra.Command {
 	return &cobra.Command{
@@ -80,7 +26,7 @@ func (a *app) callCommand() *cobra.Command {
 		Short: "Call an actor's method",
 		Long: `Call a method and print its result as JSON. A method that streams prints a line for each item.
 The argument is JSON, or - to read it from standard input. Ctrl-C cancels the call.`,
-		Example:           "  troupe call counter Add 5\n  troupe call engine Generate '{\"prompt\": \"2+2?\"}'",
+		Example:           "  troupe call counter Add 5\n  troupe call counter Add -- -5\n  troupe call engine Generate '{\"prompt\": \"2+2?\"}'",
 		Args:              arguments("ACTOR", "METHOD", "[JSON]"),
 		ValidArgsFunction: a.completeFirst(actorNames),
 		RunE: a.connected(patiently, func(ctx context.Context, s *session, args []string) error {

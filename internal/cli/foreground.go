@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// runInForeground lends a command the terminal and the signals, and returns its exit status as an error.
+func runInForeground(command *exec.Cmd, signals <-chan os.Signal) error {
+	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
+	if err := command.Start(); err != nil {
+		return err
+	}
+	exited := make(chan error, 1)
+	go func() { exited <- command.Wait() }()
+	for {
+		select {
+		case received := <-signals:
+			// The terminal has sent its Ctrl-C to the command too, and a second one often means "at once".
+			if received != os.Interrupt || !ownsTerminal() {
+				_ = command.Process.Signal(received) // It may just have exited.
+			}
+		case err := <-exited:
+			exit, failed := errors.AsType[*exec.ExitError](err)
+			if !failed {
+				return err
+			}
+			if wait := exit.Sys().(syscall.WaitStatus); wait.Signaled() {
+				return &exitError{status: exitSignalled + int(wait.Signal())}
+			}
+			return &exitError{status: exit.ExitCode()}
+		}
+	}
+}
+
+func ownsTerminal() bool {
+	terminal, err := os.Open("/dev/tty")
+	if err != nil {
+		return false
+	}
+	defer terminal.Close()
+	foreground, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP)
+	return err == nil && foreground == unix.Getpgrp()
+}
