@@ -90,7 +90,6 @@ func TestDeathNamesItsCause(t *testing.T) {
 		{shell("", "kill -KILL $$"), crashed, "was killed by SIGKILL", ""},
 		{shell("", "yes 1234567 | head -n 9999 >&2; kill -SEGV $$"), crashed, "was killed by SIGSEGV", strings.Repeat("1234567\n", tailBytes/8)},
 		{shell("", `head -c 99999 /dev/zero >&2; exit 1`), crashed, "status 1", strings.Repeat("\x00", tailBytes)},
-		{shell("", "kill -KILL $PPID; exec sleep 600"), crashed, "its reaper process was killed", ""},
 		{service("", "fail"), troupev1.Death_CAUSE_CONSTRUCTOR_FAILED, "failed in its constructor: no such model", ""},
 		{service("", "finish"), finished, "exited with status 3", ""},
 		{fallback, crashed, "exited with status 4", ""},
@@ -127,6 +126,15 @@ func TestStoppedWorkerIsGoneOnlyWithAllItsDescendants(t *testing.T) {
 	l.awaitPhase("w", gone)
 	if isAlive(pid) || a.Stats().StuckWorkers != 0 {
 		t.Errorf("process %d may live; stats are %+v", pid, a.Stats())
+	}
+}
+
+func TestWorkerWhoseReaperIsKilledDiesAndSaysSo(t *testing.T) {
+	_, l, _ := startNode(t)
+	l.start(daemon("w"))
+	must(t, syscall.Kill(subreaperOf(t, l.awaitPID("w")), syscall.SIGKILL))
+	if death := l.awaitPhase("w", gone).Death; death.Cause != troupev1.Death_CAUSE_CRASHED || death.Message != "was killed because its reaper process was killed" {
+		t.Errorf("it ended with %v", death)
 	}
 }
 
