@@ -2,8 +2,10 @@ package planfile
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -65,7 +67,7 @@ func (r *Result) drawNodes(w io.Writer) {
 }
 
 // runs yields the bounds of each stretch of 0 to n in which every item joins the one before it.
-func runs(n int, joins func(i int) bool) func(yield func(start, end int) bool) {
+func runs(n int, joins func(i int) bool) iter.Seq2[int, int] {
 	return func(yield func(start, end int) bool) {
 		for start, end := 0, 1; start < n; start, end = end, end+1 {
 			for end < n && joins(end) {
@@ -79,14 +81,17 @@ func runs(n int, joins func(i int) bool) func(yield func(start, end int) bool) {
 }
 
 func usage(n scheduler.NodeStatus) string {
-	parts := []string{fmt.Sprintf("%v/%v cpu", n.Total.CPU-n.Free.CPU, n.Total.CPU)}
+	var parts []string
+	if n.Total.CPU > 0 {
+		parts = append(parts, fmt.Sprintf("%v/%v cpu", n.Total.CPU-n.Free.CPU, n.Total.CPU))
+	}
 	if n.Total.Memory > 0 {
 		parts = append(parts, humanize.IBytes(uint64(n.Total.Memory-n.Free.Memory))+"/"+humanize.IBytes(uint64(n.Total.Memory)))
 	}
 	for _, name := range slices.Sorted(maps.Keys(n.Total.Custom)) {
 		parts = append(parts, fmt.Sprintf("%v/%v %s", n.Total.Custom[name]-n.Free.Custom[name], n.Total.Custom[name], printable(name)))
 	}
-	return strings.Join(parts, ", ")
+	return cmp.Or(strings.Join(parts, ", "), "-")
 }
 
 // gpuCells draws a box a device: the letters of its holders, and how much they hold if not all.
@@ -124,11 +129,16 @@ func drawSlots(w io.Writer, g outcome) {
 	for start, end := range runs(len(g.slots), func(i int) bool { return g.slots[i].Node == g.slots[i-1].Node }) {
 		var indices, devices []int
 		for _, slot := range g.slots[start:end] {
-			indices, devices = append(indices, slot.Bundle), append(devices, slot.Devices...)
+			indices = append(indices, slot.Bundle)
+			for _, device := range slot.Devices {
+				if !slices.Contains(devices, device) {
+					devices = append(devices, device)
+				}
+			}
 		}
 		fmt.Fprintf(w, "   %s\t%s", numbered("bundle", indices), printable(g.slots[start].Node))
 		if len(devices) > 0 {
-			fmt.Fprintf(w, "\t%s", numbered("GPU", slices.Compact(devices)))
+			fmt.Fprintf(w, "\t%s", numbered("GPU", devices))
 		}
 		fmt.Fprintln(w)
 	}

@@ -1,13 +1,11 @@
 package planfile
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"strconv"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -49,29 +47,6 @@ func Parse(r io.Reader) (*Plan, error) {
 		return nil, err
 	}
 	return &Plan{Nodes: nodes, Groups: p.groups}, nil
-}
-
-func onlyDocument(data []byte) (root *yaml.Node, err error) {
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var document yaml.Node
-		switch err := decoder.Decode(&document); {
-		case errors.Is(err, io.EOF) && root == nil:
-			return nil, errors.New("line 1: it is empty: a plan lists nodes and groups")
-		case errors.Is(err, io.EOF):
-			return root, nil
-		case err != nil:
-			return nil, syntaxError(err)
-		case len(document.Content) == 0 || isNull(document.Content[0]):
-		case root != nil:
-			return nil, at(&document, errors.New("a second YAML document begins: a plan is one"))
-		default:
-			root = document.Content[0]
-		}
-	}
-}
-
-func syntaxError(err error) error {
-	return fmt.Errorf("%s (it must be YAML or JSON, in UTF-8)", strings.TrimPrefix(err.Error(), "yaml: "))
 }
 
 // A parser checks every count against the limits before anything is multiplied out.

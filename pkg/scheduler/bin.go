@@ -35,7 +35,7 @@ type bin struct {
 
 	loads []load
 	items int  // with the group's bundles that are already there
-	lead  bool // a pin or the creator puts this node first in rank order
+	lead  bool // a pin, the creator or a placed bundle puts this node first in rank order
 }
 
 // A load is a number of one shape's items.

@@ -21,16 +21,13 @@ func naturalKey(name string) string {
 
 // Nearest returns the known name that name is most likely a slip for, or "" if none is close.
 func Nearest(name string, known []string) string {
-	best, limit := "", max(1, (len(name)+1)/3)
+	best, limit := "", len(name)/3
 	name = strings.ToLower(name)
 	for _, k := range known {
 		if len(k)-len(name) > limit || len(name)-len(k) > limit {
 			continue
 		}
 		d := editDistance(name, strings.ToLower(k))
-		if d >= len(name) {
-			continue
-		}
 		if d < limit || d == limit && (best == "" || CompareNames(k, best) < 0) {
 			best, limit = k, d
 		}

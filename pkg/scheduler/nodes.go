@@ -55,6 +55,7 @@ func (s *Scheduler) AddNode(spec Node) error {
 	}
 	n := newNode(spec)
 	s.nodes[spec.Name] = n
+	s.sorted, s.split = nil, nil
 	s.all.add(&n.inTotal, &n.total, true)
 	s.opened(&n.pool)
 	s.cluster.epoch++
@@ -114,6 +115,7 @@ func (s *Scheduler) RemoveNode(name string) Loss {
 	}
 	n.gone = true
 	delete(s.nodes, name)
+	s.sorted, s.split = nil, nil
 	s.all.remove(&n.inTotal)
 	s.withdrawn(&n.pool)
 	s.reshape(s.cluster)

@@ -250,7 +250,7 @@ func (s *Scheduler) parkingFor(r *request) (where *parking, threshold int64) {
 			return &s.underPeak[i], need
 		}
 	}
-	if i := shortSum(&s.free, p); i >= 0 {
+	if i := p.shortSum(&s.free.sum); i >= 0 {
 		return &s.underSum[i], p.sum[i]
 	}
 	return &r.arena.anywhere, 0

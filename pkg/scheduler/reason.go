@@ -124,6 +124,9 @@ func (s shortage) has(h horizon) string {
 	default:
 		text += " on any one device"
 	}
+	if quantity(s.resource, s.have) == quantity(s.resource, s.need) { // sizes are shown rounded
+		text += fmt.Sprintf(" (%s too little)", formatBytes(s.need-s.have))
+	}
 	return text
 }
 

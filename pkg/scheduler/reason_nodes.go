@@ -20,7 +20,7 @@ func (s *Scheduler) diagnoseNodes(v view) Reason {
 	if len(d.nodes) == 0 {
 		return Reason{Cause: CauseNode, Bundle: NoBundle, Text: "the cluster has no nodes"}
 	}
-	reason := firstReason(d.badPin, d.noLabel, d.clash, d.fullPin, d.tooLarge)
+	reason := firstReason(d.badPin, d.noLabel, d.clash, d.allDraining, d.fullPin, d.tooLarge)
 	switch {
 	case reason.Cause != "":
 	case d.within != "":
@@ -30,6 +30,8 @@ func (s *Scheduler) diagnoseNodes(v view) Reason {
 	}
 	if v.of.gang != nil {
 		reason.Bundle = NoBundle
+	} else if v.horizon == installed && v.of.live > 0 && reason.Cause == CauseResource && reason.Have > 0 && reason.Node == "" {
+		reason.Text += " beside its other bundles"
 	}
 	return s.mention(reason, v, d.pools(d.shapes...)...)
 }
@@ -204,24 +206,39 @@ func (d *diagnosis) clash() Reason {
 	return Reason{}
 }
 
+// allDraining leaves it to mention to name the nodes.
+func (d *diagnosis) allDraining() Reason {
+	for _, sh := range d.shapes {
+		if d.spend(1) && !slices.ContainsFunc(d.nodes, func(n *node) bool { return d.admits(sh, n) }) {
+			who := "it"
+			if len(d.shapes) > 1 {
+				who = d.one(sh)
+			}
+			return Reason{Cause: CauseUnavailable, Bundle: sh.indices[0], Text: "no node that " + who + " may use takes new work"}
+		}
+	}
+	return Reason{}
+}
+
 // fullPin finds a node that cannot hold all that is pinned to it.
 func (d *diagnosis) fullPin() Reason {
-	loads := map[string][]load{}
+	loads, items := map[string][]load{}, map[string]int{}
 	for _, sh := range d.shapes[:d.pinned] {
 		loads[sh.pin] = append(loads[sh.pin], load{sh, sh.items()})
+		items[sh.pin] += sh.items()
 		b := d.bin(d.s.nodes[sh.pin])
 		short, ok := shortageOf(b.room, loads[sh.pin])
 		if !ok {
 			continue
 		}
-		who := d.one(sh) + " is"
-		if len(loads[sh.pin]) > 1 || sh.items() > 1 {
-			who = fmt.Sprintf("%ss are", d.item())
+		who, needs, is := d.one(sh), "needs", "is"
+		if items[sh.pin] > 1 {
+			who, needs, is = plural(items[sh.pin], d.item()), "need", "are"
 		}
-		reason := short.reason(sh.indices[0], "%s pinned to node %q, which has %s of the %s needed", who, sh.pin,
-			short.has(d.view.horizon), quantity(short.resource, short.need))
+		reason := short.reason(sh.indices[0], "%s %s %s and %s pinned to node %q, which has %s",
+			who, needs, quantity(short.resource, short.need), is, sh.pin, short.has(d.view.horizon))
 		if short.have == 0 && d.view.horizon == installed && !short.devices {
-			reason.Text = fmt.Sprintf("%s pinned to node %q, which has no %s", who, sh.pin, noun(short.resource))
+			reason.Text = fmt.Sprintf("%s %s pinned to node %q, which has no %s", who, is, sh.pin, noun(short.resource))
 		}
 		reason.Node = sh.pin
 		if d.view.horizon != installed {

@@ -10,17 +10,18 @@ import (
 //
 // Keeping room can deadlock a job that holds some of it and needs a little more in order to finish.
 // So a reservation lapses when it has gained nothing for a while, and all who wait get their chance.
-// If it was held up by work that overtook it, the next one has twice the patience, and so in the end
-// outlasts such work. If it was held up only by older work, more patience would idle the cluster for
+// The next one has twice the patience, and so in the end outlasts the work that overtakes it. If only
+// older work is in the way, patience stops growing early, since more would idle the cluster for
 // nothing: the class rests, and then looks for room that avoids that work.
 type reservation struct {
-	class *class
-	pools []*pool
+	class  *class
+	claims []*claim
 }
 
 // A claim is a reservation's part of one pool.
 type claim struct {
 	arena  *arena
+	pool   *pool
 	room   *room // what is kept
 	gained *room // the most of it that has been free
 }
@@ -32,7 +33,7 @@ type turn struct {
 	patience Time
 	lapsed   bool
 	stuck    bool
-	seen     uint64 // holdings with a higher serial have overtaken it since it last lapsed
+	seen     uint64 // holdings with a higher serial overtook it, and have not yet been blamed for a lapse
 	elders   uint64 // holdings up to this serial have outlasted a reservation
 
 	inTimers, inReady int
@@ -55,6 +56,8 @@ const (
 	reserveTries = 16
 	// reserveAgain is how soon the next Step is wanted if that was not enough.
 	reserveAgain = Second / 100
+	// idlePatience is how many times over patience may grow when nothing has overtaken the class.
+	idlePatience = 4
 	// maxPatience, some ten days, keeps the arithmetic on time from overflowing.
 	maxPatience = Second << 20
 )
@@ -172,12 +175,11 @@ func (s *Scheduler) reserveFor(c *class) bool {
 		return false
 	}
 	s.cancelReservation(c.arena)
-	res := &reservation{class: c}
-	for i, l := range fit {
-		l.pool.claim, res.pools = claims[i], append(res.pools, l.pool)
-		claims[i].advance(&l.pool.free)
+	for _, claim := range claims {
+		claim.pool.claim = claim
+		claim.advance()
 	}
-	c.arena.reservation = res
+	c.arena.reservation = &reservation{c, claims}
 	s.version++
 	s.setTimer(c, s.now+c.patience)
 	return true
@@ -198,7 +200,7 @@ func newClaim(a *arena, l lot) *claim {
 		return nil
 	}
 	nothing := l.room.minus(l.room)
-	c := &claim{arena: a, room: nothing.clone(), gained: nothing}
+	c := &claim{arena: a, pool: l.pool, room: nothing.clone(), gained: nothing}
 	var spare int64
 	for _, seat := range l.seats {
 		for i, at := range seat.devices {
@@ -212,8 +214,8 @@ func newClaim(a *arena, l lot) *claim {
 }
 
 // advance reports whether more of the claim is free than ever before.
-func (c *claim) advance(free *room) (progress bool) {
-	kept, have := c.room.amounts(), free.amounts()
+func (c *claim) advance() (progress bool) {
+	kept, have := c.room.amounts(), c.pool.free.amounts()
 	for i, gained := range c.gained.amounts() {
 		if now := min(*have[i], *kept[i]); now > *gained {
 			*gained, progress = now, true
@@ -223,16 +225,16 @@ func (c *claim) advance(free *room) (progress bool) {
 }
 
 func (s *Scheduler) noteProgress(p *pool) {
-	if p.claim != nil && p.claim.advance(&p.free) {
+	if p.claim != nil && p.claim.advance() {
 		c := p.claim.arena.reservation.class
 		s.setTimer(c, s.now+c.patience)
 	}
 }
 
 func (s *Scheduler) endReservation(a *arena) {
-	for _, p := range a.reservation.pools {
-		p.claim = nil
-		s.opened(p)
+	for _, claim := range a.reservation.claims {
+		claim.pool.claim = nil
+		s.opened(claim.pool)
 	}
 	a.reservation = nil
 	s.contest(a)
@@ -248,26 +250,30 @@ func (s *Scheduler) cancelReservation(a *arena) {
 }
 
 func (s *Scheduler) lapse(c *class) {
-	var newest uint64 // of the holdings in the way
-	for _, p := range c.arena.reservation.pools {
-		lack := p.free.minus(p.claim.room)
-		for _, h := range p.held {
-			if h.owner != c.members.first() && h.causes(lack) {
-				newest = max(newest, h.serial)
-			}
-		}
-	}
+	blocker := c.arena.reservation.newestBlocker()
 	s.endReservation(c.arena)
-	overtaken := newest > c.seen
-	c.seen = s.serial
-	if !overtaken {
-		c.elders = max(c.elders, newest)
+	if blocker <= c.seen {
+		c.elders = max(c.elders, blocker)
+		c.patience = max(c.patience, min(2*c.patience, idlePatience*s.options.Patience))
 		s.rest(c)
 		return
 	}
-	c.lapsed, c.patience = true, min(2*c.patience, maxPatience)
+	c.lapsed, c.seen, c.patience = true, blocker, min(2*c.patience, maxPatience)
 	c.setStuck(false)
 	s.setTimer(c, s.now+s.options.Overtake)
+}
+
+// newestBlocker returns the highest serial of the holdings in a reservation's way.
+func (res *reservation) newestBlocker() (serial uint64) {
+	for _, claim := range res.claims {
+		lack := claim.pool.free.minus(claim.room)
+		for _, h := range claim.pool.held {
+			if h.owner != res.class.members.first() && h.causes(lack) {
+				serial = max(serial, h.serial)
+			}
+		}
+	}
+	return serial
 }
 
 // causes reports whether h holds something that is negative in lack.
@@ -283,6 +289,6 @@ func (h *holding) causes(lack *room) bool {
 func (s *Scheduler) rest(c *class) {
 	c.lapsed = true
 	c.setStuck(true)
-	turns := min(Time(c.arena.stuck), max(maxPatience/c.patience, 1))
+	turns := min(Time(c.arena.stuck-1), max(maxPatience/c.patience, 1))
 	s.setTimer(c, s.now+s.options.Overtake+turns*c.patience)
 }

@@ -11,6 +11,8 @@ type Scheduler struct {
 	options  Options
 	nodes    map[string]*node
 	requests map[string]*request
+	sorted   []*node
+	split    map[string][]*domain // by label
 
 	all   index   // every node, by what it has
 	free  index   // nodes that are not draining, by what they have left

@@ -24,8 +24,12 @@ func (s *Scheduler) Nodes() []NodeStatus {
 	return all
 }
 
+// sortedNodes returns the nodes by name. The answer is kept until a node joins or leaves.
 func (s *Scheduler) sortedNodes() []*node {
-	return slices.SortedFunc(maps.Values(s.nodes), func(a, b *node) int { return strings.Compare(a.sortKey, b.sortKey) })
+	if s.sorted == nil {
+		s.sorted = slices.SortedFunc(maps.Values(s.nodes), func(a, b *node) int { return strings.Compare(a.sortKey, b.sortKey) })
+	}
+	return s.sorted
 }
 
 func (n *node) status() NodeStatus {

@@ -1,0 +1,69 @@
+package scheduler
+
+import (
+	"go/build"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestDecimalsStayExactAndEqualSharesAlwaysFit(t *testing.T) {
+	for n := Amount(1); n <= One; n++ {
+		if a, err := NewAmount(n.Float()); a != n {
+			t.Fatalf("%v became %v (%v)", n, a, err)
+		}
+		if a, err := NewAmount(1 / float64(n)); a != One/n {
+			t.Fatalf("1/%d became %v (%v)", n, a, err)
+		}
+	}
+}
+
+func TestResourcesFoldBuiltInNamesOnly(t *testing.T) {
+	got, err := NewResources(map[string]float64{"CPU": 2, "Gpu": 0.5, "MEMORY": 1 << 30, "NIC": 1, "nic": 0})
+	must(t, err)
+	if diff := cmp.Diff(map[string]float64{CPU: 2, GPU: 0.5, Memory: 1 << 30, "NIC": 1}, got.Map()); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestBadAmountsSayWhatToChange(t *testing.T) {
+	for want, amounts := range map[string]map[string]float64{
+		"cpu: -1 is negative":          {"cpu": -1},
+		"gpu: NaN is not an amount":    {"gpu": math.NaN()},
+		"nic: +Inf is not an amount":   {"nic": math.Inf(1)},
+		"over the limit of 1000000000": {"cpu": 1e30},
+		"over the limit of 64 TiB":     {"memory": 1e30},
+		"over the limit of 1024 GPUs":  {"gpu": 2000},
+		"1.00001 is neither whole":     {"gpu": 1.00001},
+		"the least amount is 0.0001":   {"cpu": 0.00009},
+		"less than a byte":             {"memory": 0.5},
+		"cpu: given twice":             {"cpu": 1, "CPU": 1},
+		"over the limit of 256":        {strings.Repeat("x", 257): 1},
+	} {
+		_, err := NewResources(amounts)
+		wantError(t, err, want)
+	}
+}
+
+func TestNamesSortNaturally(t *testing.T) {
+	want := []string{"", "a", "n", "n-2", "n01", "n1", "n1a", "n2", "n10", "n10-3", "n10-20", "na"}
+	got := slices.Clone(want)
+	slices.Reverse(got)
+	slices.SortFunc(got, CompareNames)
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestThePackageUsesNoClockSystemOrNetwork(t *testing.T) {
+	pkg, err := build.ImportDir(".", 0)
+	must(t, err)
+	for _, path := range pkg.Imports {
+		if root, _, _ := strings.Cut(path, "/"); slices.Contains([]string{"time", "os", "net", "sync", "syscall", "google.golang.org"}, root) {
+			t.Errorf("it imports %s", path)
+		}
+	}
+}
