@@ -104,19 +104,22 @@ func (a *Actor) Send(call *Call) {
 }
 
 // Offer is Send without the wait, for those who bound their calls themselves.
-func (a *Actor) Offer(call *Call) {
+// A call that has been cancelled is not taken, and its Intercept is not told.
+func (a *Actor) Offer(call *Call) (taken bool) {
 	a.mu.Lock()
-	a.enqueue(call)
-	a.unlock()
+	defer a.unlock()
+	return a.enqueue(call)
 }
 
-func (a *Actor) enqueue(call *Call) {
-	if call.assign(a) {
-		call.bytes = inlineBytes(call.request.Arguments)
-		a.queued.push(call)
-		a.queuedBytes += call.bytes
-		a.advance()
+func (a *Actor) enqueue(call *Call) bool {
+	if !call.assign(a) {
+		return false
 	}
+	call.bytes = inlineBytes(call.request.Arguments)
+	a.queued.push(call)
+	a.queuedBytes += call.bytes
+	a.advance()
+	return true
 }
 
 // Load returns how many calls are queued or outstanding.

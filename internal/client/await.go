@@ -60,6 +60,7 @@ func await[R any](ctx context.Context, c *Client, id string, watch func(string, 
 		}
 	})()
 	defer c.ExplainWait(func() string { return why(latest.Load()) })()
+	defer c.Block()()
 
 	select {
 	case record := <-accepted:

@@ -35,6 +35,8 @@ type Options struct {
 
 	// Notices receives lines such as why a request is waiting. The default is standard error.
 	Notices io.Writer
+	// Stdout receives the standard output of the workers of a job that [Embed] starts, and Notices their standard error.
+	Stdout io.Writer
 }
 
 // Parent is what a process takes over from the driver or worker that it is part of.
@@ -65,6 +67,7 @@ type Client struct {
 	job     *job
 	watches watches
 	code    shipments
+	onBlock func() (unblock func())
 
 	noticeMu  sync.Mutex
 	closeOnce sync.Once
@@ -85,6 +88,9 @@ func New(options Options) (*Client, error) {
 	}
 	if options.Notices == nil {
 		options.Notices = os.Stderr
+	}
+	if options.Stdout == nil {
+		options.Stdout = os.Stdout
 	}
 	c := &Client{
 		Control: troupev1.NewControlServiceClient(explainingConn{conn}),

@@ -8,12 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"runtime"
 	"sync"
 
-	"github.com/dustin/go-humanize"
-
+	"github.com/troupe-runtime/troupe/internal/codestore"
 	"github.com/troupe-runtime/troupe/internal/limits"
 	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
@@ -66,13 +64,13 @@ type executable struct {
 	content *io.SectionReader
 }
 
-// ownExecutable keeps the file open for good, so that a rebuild cannot change what is shipped.
+// ownExecutable keeps the file open for good, because the head may ask for it again at any time.
 var ownExecutable = sync.OnceValues(func() (executable, error) {
-	path, err := executablePath()
+	hash, err := codestore.SelfHash()
 	if err != nil {
 		return executable{}, err
 	}
-	file, err := os.Open(path)
+	file, err := codestore.OpenSelf()
 	if err != nil {
 		return executable{}, err
 	}
@@ -80,21 +78,12 @@ var ownExecutable = sync.OnceValues(func() (executable, error) {
 	if err != nil {
 		return executable{}, err
 	}
-	content := io.NewSectionReader(file, 0, info.Size())
-	hash, err := hashOf(content)
-	return executable{hash, content}, err
+	return executable{hash, io.NewSectionReader(file, 0, info.Size())}, nil
 })
-
-func executablePath() (string, error) {
-	if runtime.GOOS == "linux" {
-		return "/proc/self/exe", nil // It still opens after the file was replaced or deleted.
-	}
-	return os.Executable()
-}
 
 func hashOf(content *io.SectionReader) (string, error) {
 	if content.Size() > limits.CodeBytes {
-		return "", fmt.Errorf("cannot ship %s: the limit is %s", humanize.IBytes(uint64(content.Size())), humanize.IBytes(limits.CodeBytes))
+		return "", codestore.ErrTooLarge
 	}
 	sum := sha256.New()
 	if _, err := io.Copy(sum, io.NewSectionReader(content, 0, content.Size())); err != nil {
@@ -144,31 +133,10 @@ func (c *Client) uploadIfMissing(ctx context.Context, hash string, content *io.S
 		return err
 	}
 	return explain(ctx, c.conn.Retry(ctx, func() error {
-		return c.upload(ctx, hash, io.NewSectionReader(content, 0, content.Size()))
-	}))
-}
-
-func (c *Client) upload(ctx context.Context, hash string, content io.Reader) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	stream, err := c.Control.PutCode(ctx)
-	if err != nil {
+		uploaded, err := codestore.Upload(ctx, c.Control, io.NewSectionReader(content, 0, content.Size()))
+		if err == nil && uploaded != hash {
+			return errors.New("the code changed while it was being shipped")
+		}
 		return err
-	}
-	for {
-		piece := make([]byte, limits.PieceBytes) // gRPC may still be reading the last one.
-		n, err := io.ReadFull(content, piece)
-		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
-			return err
-		}
-		// A failed Send means a broken stream, which CloseAndRecv explains.
-		if n == 0 || stream.Send(&troupev1.PutCodeRequest{Data: piece[:n]}) != nil {
-			break
-		}
-	}
-	answer, err := stream.CloseAndRecv()
-	if err == nil && answer.Hash != hash {
-		return errors.New("the code changed while it was being shipped")
-	}
-	return err
+	}))
 }

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/troupe-runtime/troupe/internal/headconn"
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
 
 // Refusals that an [*Error] matches.
@@ -71,4 +72,33 @@ func (c *Client) Withdraw(undo func(context.Context) error) {
 	ctx, cancel := context.WithTimeout(c.ctx, withdrawTimeout)
 	defer cancel()
 	_ = undo(ctx) // With no head to tell, the end of the job undoes it.
+}
+
+// A Reason has the fields of the SDK's public one, which both of its packages build from this.
+type Reason struct {
+	Message           string
+	Bundle            int
+	Resource          string
+	Needed, Available float64
+	Holders           []string
+}
+
+// ReadReason converts a reason from the head. Bundle is -1 if it names none.
+func ReadReason(r *troupev1.Reason) Reason {
+	reason := Reason{r.GetMessage(), -1, r.GetResource(), r.GetNeeded(), r.GetAvailable(), r.GetHolders()}
+	if r != nil && r.Bundle != nil {
+		reason.Bundle = int(*r.Bundle)
+	}
+	return reason
+}
+
+// Infeasible returns the reason in the error of a request that can never fit, with the whole error as its message.
+func Infeasible(err error) (reason Reason, ok bool) {
+	detail := headconn.Detail(err).GetInfeasible()
+	if detail == nil {
+		return Reason{}, false
+	}
+	reason = ReadReason(detail)
+	reason.Message = err.Error()
+	return reason, true
 }

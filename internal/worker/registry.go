@@ -1,0 +1,150 @@
+// Package worker is what a Go program does when an agent starts it: it constructs one registered type,
+// or runs registered tasks, and serves calls until it is ended.
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+// TaskService is the type name of a worker that runs tasks. Its methods are the registered functions.
+const TaskService = "tasks"
+
+// A Service is a type that a worker can construct and serve.
+type Service struct {
+	Name        string
+	constructor *Method
+	methods     map[string]*Method
+}
+
+// registry is written until [Enter], and only read afterwards.
+var registry = struct {
+	sync.Mutex
+	entered  atomic.Bool
+	services map[string]*Service
+	byCode   atomic.Pointer[map[uintptr]*Method] // replaced whole, so that calls read it without a lock
+}{
+	services: map[string]*Service{TaskService: {Name: TaskService, methods: map[string]*Method{}}},
+}
+
+var errLate = errors.New("it comes after Main began, when a worker would not know of it: register in a package-level variable or in init")
+
+// Entered reports whether the program has called [Enter], and so can be started as a worker.
+func Entered() bool { return registry.entered.Load() }
+
+// RegisterActor adds the type that a func(context.Context, A) (*T, error) makes.
+// Methods of other shapes than those that can be called are left out.
+func RegisterActor(constructor any, view reflect.Type) (*Service, error) {
+	function := reflect.ValueOf(constructor)
+	receiver := function.Type().Out(0)
+	service := &Service{Name: receiver.Elem().String(), methods: map[string]*Method{}}
+	if err := service.describe(function, receiver, view); err != nil {
+		return nil, fmt.Errorf("cannot register %s: %w", service.Name, err)
+	}
+
+	registry.Lock()
+	defer registry.Unlock()
+	switch {
+	case Entered():
+		return nil, fmt.Errorf("cannot register %s: %w", service.Name, errLate)
+	case registry.services[service.Name] != nil:
+		return nil, fmt.Errorf("cannot register %s twice: keep one, or rename one of the types", service.Name)
+	}
+	registry.services[service.Name] = service
+	byCode := map[uintptr]*Method{}
+	if known := registry.byCode.Load(); known != nil {
+		maps.Copy(byCode, *known)
+	}
+	for _, m := range service.methods {
+		byCode[m.function.Pointer()] = m
+	}
+	registry.byCode.Store(&byCode)
+	return service, nil
+}
+
+func (s *Service) describe(constructor reflect.Value, receiver, view reflect.Type) (err error) {
+	if constructor.IsNil() {
+		return errors.New("its constructor is nil")
+	}
+	if receiver.Elem().Name() == "" {
+		return errors.New("an actor needs a named type")
+	}
+	if s.constructor, err = describeConstructor(constructor); err != nil {
+		return fmt.Errorf("its constructor: %w", err)
+	}
+	for method := range receiver.Methods() {
+		m, err := describeMethod(method.Name, method.Func, true, view)
+		if err != nil {
+			return fmt.Errorf("method %s: %w", method.Name, err)
+		}
+		if m != nil {
+			s.methods[m.Name] = m
+		}
+	}
+	return nil
+}
+
+// RegisterTask adds a func(context.Context, A) (R, error), and returns the name that it is called by.
+func RegisterTask(task any, view reflect.Type) (string, error) {
+	function := reflect.ValueOf(task)
+	if function.IsNil() {
+		return "", errors.New("cannot register a nil function as a task")
+	}
+	name := functionName(function)
+	m, err := describeMethod(name, function, false, view)
+	if err != nil {
+		return "", fmt.Errorf("cannot register task %s: %w", name, err)
+	}
+
+	registry.Lock()
+	defer registry.Unlock()
+	tasks := registry.services[TaskService].methods
+	switch {
+	case Entered():
+		return "", fmt.Errorf("cannot register task %s: %w", name, errLate)
+	case tasks[name] != nil:
+		return "", fmt.Errorf("cannot register task %s twice: register it once, and use With for other options", name)
+	}
+	tasks[name] = m
+	return name, nil
+}
+
+// Lookup returns the method of a registered type that a method expression names, or nil.
+func Lookup(expression any) *Method {
+	known := registry.byCode.Load()
+	if known == nil {
+		return nil
+	}
+	return (*known)[reflect.ValueOf(expression).Pointer()]
+}
+
+// StreamingMethods lists the methods that stream.
+func (s *Service) StreamingMethods() []string {
+	var names []string
+	for _, name := range slices.Sorted(maps.Keys(s.methods)) {
+		if s.methods[name].streams {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// findService also takes a name without its package, as people type it, if only one type has it.
+func findService(name string) (*Service, error) {
+	if service := registry.services[name]; service != nil {
+		return service, nil
+	}
+	names := slices.Sorted(maps.Keys(registry.services))
+	names = slices.DeleteFunc(names, func(n string) bool { return n == TaskService })
+	matches := slices.DeleteFunc(slices.Clone(names), func(n string) bool { return !strings.HasSuffix(n, "."+name) })
+	if len(matches) == 1 {
+		return registry.services[matches[0]], nil
+	}
+	return nil, fmt.Errorf("this program registers no actor type %q; it has %q", name, names)
+}

@@ -1,0 +1,118 @@
+package actor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/troupe-runtime/troupe/internal/client"
+	"github.com/troupe-runtime/troupe/internal/local"
+	"github.com/troupe-runtime/troupe/internal/worker"
+)
+
+// Main runs a program that uses actors or tasks, and should be the first thing that main does. In a worker it serves,
+// and never calls run. Whatever comes before it runs in every worker too, and without the program's arguments.
+//
+// When run returns, all that the program started and did not detach is ended, and the workers' last output is printed.
+// If run succeeded, Main then returns. Otherwise it prints the error and exits with status 1, or with the result of
+// the error's ExitCode method if it has one.
+//
+// Ctrl-C or SIGTERM cancels run's context, and an error after that exits with 130 or 143. A second signal ends the
+// program at once.
+func Main(run func(ctx context.Context) error, options ...MainOption) {
+	worker.Enter()
+	for _, option := range options {
+		option.apply()
+	}
+	ctx, stop := cancelOnSignal()
+	defer stop()
+	if err := runAndClose(ctx, run); err != nil {
+		os.Exit(report(ctx, err))
+	}
+}
+
+func runAndClose(ctx context.Context, run func(context.Context) error) error {
+	defer func() { // Also after a panic, which the workers' output may explain.
+		if err := client.CloseDefault(); err != nil {
+			fmt.Fprintln(os.Stderr, "troupe:", err)
+		}
+	}()
+	return run(ctx)
+}
+
+type signalled struct{ signal syscall.Signal }
+
+func (s signalled) Error() string { return "stopped by signal: " + s.signal.String() }
+
+func cancelOnSignal() (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	go func() {
+		select {
+		case s := <-signals:
+			signal.Stop(signals)
+			cancel(signalled{s.(syscall.Signal)})
+		case <-ctx.Done():
+			signal.Stop(signals)
+		}
+	}()
+	return ctx, func() { cancel(nil) }
+}
+
+// report prints run's error, and returns the exit status.
+func report(ctx context.Context, err error) int {
+	program := filepath.Base(os.Args[0])
+	if s, ok := errors.AsType[signalled](context.Cause(ctx)); ok {
+		if errors.Is(err, context.Canceled) {
+			err = s
+		}
+		fmt.Fprintf(os.Stderr, "%s: %v\n", program, err)
+		return 128 + int(s.signal)
+	}
+	fmt.Fprintf(os.Stderr, "%s: %v\n", program, err)
+	if remote, ok := errors.AsType[*Error](err); ok && remote.Stack != "" {
+		fmt.Fprintf(os.Stderr, "\nremote stack:\n%s\n", strings.TrimRight(remote.Stack, "\n"))
+	}
+	var coded interface{ ExitCode() int }
+	if errors.As(err, &coded) && coded.ExitCode() > 0 {
+		return coded.ExitCode()
+	}
+	return 1
+}
+
+// A MainOption changes what [Main] does.
+type MainOption struct{ apply func() }
+
+// LocalCluster declares the cluster that the program gets when TROUPE_ADDRESS is not set. The program is on the first
+// node. Without this option there is one node, which has what the machine has.
+func LocalCluster(nodes ...LocalNode) MainOption {
+	var declared []local.Node
+	for _, node := range nodes {
+		declared = append(declared, client.LocalNode(node).Node())
+	}
+	return MainOption{func() { client.DeclareLocal(declared) }}
+}
+
+// A LocalNode is one node of a cluster on this machine. Its agent and workers are real; its GPUs may be simulated.
+type LocalNode struct {
+	// Name is by default node-1, node-2 and so on, whose IPs are 127.0.0.1, 127.0.0.2 and so on.
+	Name string
+	// CPUs is by default what the machine has.
+	CPUs float64
+	// GPUs is a number of simulated GPUs. By default the node has the machine's real ones.
+	GPUs int
+	// Memory is in bytes, and by default what the machine has.
+	Memory uint64
+	// DeviceList is its agent's CUDA_VISIBLE_DEVICES. Simulated GPUs take their indices from it.
+	DeviceList string
+	Resources  map[string]float64
+	Labels     map[string]string
+	// Env is added to its agent's environment, and so to its workers'.
+	Env map[string]string
+}

@@ -1,0 +1,225 @@
+package actor
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/troupe-runtime/troupe/internal/environ"
+	pg "github.com/troupe-runtime/troupe/pkg/placementgroup"
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// An Option says how to run an actor, each rank of a gang, or a task. Where two disagree, the later wins.
+// An option keeps its own copy of what it was given, and may be used again.
+type Option interface{ apply(*request) error }
+
+type option func(*request) error
+
+func (o option) apply(r *request) error { return o(r) }
+
+// setting is an option that cannot be wrong, or that the head checks.
+func setting(set func(*request)) Option {
+	return option(func(r *request) error {
+		set(r)
+		return nil
+	})
+}
+
+// Unlimited can be given to [Restarts] and [Retries].
+const Unlimited = -1
+
+// Name lets any process in the namespace look the actor or gang up. The ranks of a gang are NAME/0, NAME/1 and so on.
+func Name(name string) Option { return setting(func(r *request) { r.spec.Name = name }) }
+
+// Detached makes the actor outlive the actor or program that spawned it.
+func Detached() Option { return setting(func(r *request) { r.spec.Detached = true }) }
+
+// Restarts has the actor constructed again, up to n times, after its process or node fails. It keeps its id and
+// its handles, and loses its state. A gang restarts as a whole. A constructor's failure is final.
+func Restarts(n int) Option {
+	return option(func(r *request) (err error) {
+		r.spec.MaxRestarts, err = attempts("Restarts", n)
+		return err
+	})
+}
+
+// Retries has a call sent again, up to n times, when the actor's restart or the death of a task's worker cuts it
+// short, so it may run more than once. A method's own error is never retried. The default is 0, and 3 for a task.
+func Retries(n int) Option {
+	return option(func(r *request) (err error) {
+		r.spec.MaxCallRetries, err = attempts("Retries", n)
+		return err
+	})
+}
+
+func attempts(name string, n int) (int32, error) {
+	if n < Unlimited {
+		return 0, fmt.Errorf("%s(%d) is negative: give 0 or more, or actor.Unlimited", name, n)
+	}
+	return int32(min(n, math.MaxInt32)), nil
+}
+
+// Concurrency lets n calls run at once, each on its own goroutine. They still start in order.
+func Concurrency(n int) Option {
+	return option(func(r *request) error {
+		if n < 1 {
+			return fmt.Errorf("Concurrency(%d) would run no call: give 1 or more", n)
+		}
+		r.spec.MaxConcurrency = uint32(min(n, math.MaxInt32))
+		return nil
+	})
+}
+
+// CPUs reserves cores. An actor has none by default. A task has one, unless it is given any resource.
+func CPUs(n float64) Option { return setting(func(r *request) { r.resources().Cpu = n }) }
+
+// GPUs reserves a whole number of GPUs, or a fraction of one. A fraction is accounting, not isolation.
+func GPUs(n float64) Option { return setting(func(r *request) { r.resources().Gpu = n }) }
+
+// GPUMemory reserves a share of one GPU in bytes, in place of [GPUs].
+func GPUMemory(bytes uint64) Option { return setting(func(r *request) { r.resources().GpuMemory = bytes }) }
+
+// Memory reserves bytes of memory. It is accounting, not a limit.
+func Memory(bytes uint64) Option { return setting(func(r *request) { r.resources().Memory = bytes }) }
+
+// Resource reserves an amount of something that agents declare by name.
+func Resource(name string, amount float64) Option {
+	return setting(func(r *request) { r.resources().Custom[name] = amount })
+}
+
+// WholeBundle reserves all that the bundle has, in place of particular amounts.
+func WholeBundle() Option { return setting(func(r *request) { r.spec.Placement.WholeBundle = true }) }
+
+// In places it in a group, or in a selection of a group's bundles: in the first that has room, or for a gang
+// in each in turn. What it starts stays there too, unless told otherwise.
+func In(group *pg.Group) Option {
+	return option(func(r *request) error {
+		if group == nil {
+			return errors.New("the group given to In is nil: use NoGroup for none")
+		}
+		selection, err := group.Selection()
+		r.groupID, r.selection = group.ID(), selection
+		return err
+	})
+}
+
+// NoGroup places it outside the group that it would inherit from the actor that starts it.
+func NoGroup() Option { return setting(func(r *request) { r.groupID, r.selection = "", nil }) }
+
+// Bundle places it in a particular bundle of its group or selection. What it starts may use the others.
+func Bundle(index int) Option { return setting(func(r *request) { r.bundle = &index }) }
+
+// OnNode places it, outside a group, on the node of that name or on [pg.CallerNode].
+func OnNode(name string) Option {
+	return setting(func(r *request) {
+		r.where().Pin = &troupev1.NodeConstraint_Node{Node: name}
+		if name == pg.CallerNode {
+			r.where().Pin = &troupev1.NodeConstraint_CallerNode{CallerNode: true}
+		}
+	})
+}
+
+// Label places it, outside a group, on a node with a label. The value is "v", "!v", "in(a,b)" or "!in(a,b)".
+func Label(key, value string) Option { return setting(func(r *request) { r.where().Labels[key] = value }) }
+
+// Strategy says how a gang outside a group is laid over nodes. For one actor, [pg.Spread] means the least busy node.
+func Strategy(strategy pg.Strategy) Option {
+	return option(func(r *request) error {
+		if strategy < pg.Pack || strategy > pg.StrictSpread {
+			return fmt.Errorf("there is no strategy %d: use Pack, StrictPack, Spread or StrictSpread", strategy)
+		}
+		r.spec.Placement.Strategy = troupev1.Strategy_STRATEGY_PACK + troupev1.Strategy(strategy)
+		return nil
+	})
+}
+
+// Priority orders what is waiting for room, higher first.
+func Priority(n int) Option {
+	return setting(func(r *request) { r.spec.Placement.Priority = int32(min(max(n, math.MinInt32), math.MaxInt32)) })
+}
+
+// WaitForNodes has it wait if today's nodes could never hold it, instead of failing with a [*pg.InfeasibleError].
+func WaitForNodes() Option { return setting(func(r *request) { r.spec.Placement.WaitForNodes = true }) }
+
+// Env sets a variable before its process starts. What it starts inherits the variable, unless that describes one
+// machine, as NCCL_SOCKET_IFNAME does. Setting CUDA_VISIBLE_DEVICES replaces [Sees].
+func Env(name, value string) Option {
+	return option(func(r *request) error {
+		if name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(value, "\x00") {
+			return fmt.Errorf("cannot set variable %q: it needs a name without \"=\", and can hold no NUL", name)
+		}
+		r.spec.Environment.Own = append(r.spec.Environment.Own, []byte(name+"="+value))
+		return nil
+	})
+}
+
+// ForwardEnv passes on variables of this process, by name or by a prefix that ends in "*", such as "NCCL_*".
+// They override the agent's, and [Env] overrides them. Those that describe one machine are never forwarded:
+// NCCL_SOCKET_IFNAME, NCCL_IB_HCA, GLOO_SOCKET_IFNAME, CUDA_VISIBLE_DEVICES and VLLM_HOST_IP.
+func ForwardEnv(names ...string) Option {
+	names = slices.Clone(names)
+	return option(func(r *request) error {
+		forwarded := map[string][]byte{}
+		for _, pattern := range names {
+			prefix, isPrefix := strings.CutSuffix(pattern, "*")
+			if pattern == "" || strings.ContainsAny(prefix, "*=") {
+				return fmt.Errorf("cannot forward %q: give a variable's name, or a prefix that ends in \"*\"", pattern)
+			}
+			for _, entry := range os.Environ() {
+				name, _, _ := strings.Cut(entry, "=")
+				if (name == pattern || isPrefix && strings.HasPrefix(name, prefix)) && !environ.IsNodeLocal(name) {
+					forwarded[name] = []byte(entry)
+				}
+			}
+		}
+		r.spec.Environment.Forwarded = slices.AppendSeq(r.spec.Environment.Forwarded, maps.Values(forwarded))
+		return nil
+	})
+}
+
+// A Visibility says which GPUs a process sees. It does not change which it has reserved.
+type Visibility int
+
+// The visibilities.
+const (
+	OwnGPUs  Visibility = iota + 1 // its own, if any; the default outside a gang
+	GangGPUs                       // those of the gang's ranks on its node, in rank order; the default in a gang
+	NodeGPUs                       // all that its node's agent sees
+)
+
+// Sees says which GPUs are in its CUDA_VISIBLE_DEVICES.
+func Sees(visibility Visibility) Option {
+	return option(func(r *request) error {
+		if visibility < OwnGPUs || visibility > NodeGPUs {
+			return fmt.Errorf("there is no visibility %d: use OwnGPUs, GangGPUs or NodeGPUs", visibility)
+		}
+		r.spec.Environment.Visibility = troupev1.Visibility(visibility)
+		return nil
+	})
+}
+
+// NUMAAffinity binds its process to the cores that are nearest to its first GPU.
+func NUMAAffinity() Option { return setting(func(r *request) { r.spec.Environment.NumaAffinity = true }) }
+
+// A Dimension is one axis of a gang. As an [Option], it adds that axis to the gang's shape.
+type Dimension struct {
+	Name string
+	Size int
+}
+
+// Dim returns a dimension. A gang's dimensions multiply to its size, and the last one varies fastest:
+// under Dim("pp", 2) and Dim("tp", 8), rank 12 has pp 1 and tp 4.
+func Dim(name string, size int) Dimension { return Dimension{name, size} }
+
+func (d Dimension) apply(r *request) error {
+	r.dimensions = append(r.dimensions, d)
+	return nil
+}
+
+// WithinNode has the ranks that differ only along a dimension share a node, or else the gang is refused.
+func WithinNode(dimension string) Option { return setting(func(r *request) { r.withinNode = dimension }) }

@@ -1,0 +1,108 @@
+package actor
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/troupe-runtime/troupe/internal/session"
+	"github.com/troupe-runtime/troupe/internal/worker"
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+var errNoMain = errors.New("this program cannot be started as a worker: begin main with actor.Main, " +
+	"or in a test add func TestMain(m *testing.M) { actortest.Main(m) }")
+
+// A request is what options write to.
+type request struct {
+	spec *troupev1.ActorSpec
+
+	groupID   string
+	selection []int // nil for the whole group
+	bundle    *int  // counted within the selection
+
+	dimensions []Dimension
+	withinNode string
+}
+
+// newRequest starts from the caller's own group, and applies options in order.
+func newRequest(s *session.Session, service *troupev1.Service, options []Option) (*request, error) {
+	r := &request{spec: &troupev1.ActorSpec{
+		Launch:      &troupev1.Launch{Service: service},
+		Placement:   &troupev1.ActorPlacement{},
+		Environment: &troupev1.Environment{},
+	}}
+	if parent := s.Client.Parent(); parent.Capture {
+		r.groupID, r.selection = parent.GroupID, convert[int](parent.Selection)
+	}
+	for _, option := range options {
+		if option == nil {
+			return nil, errors.New("an option is nil: leave it out")
+		}
+		if err := option.apply(r); err != nil {
+			return nil, err
+		}
+	}
+	return r, r.place()
+}
+
+func checkMain() error {
+	if !worker.Entered() {
+		return errNoMain
+	}
+	return nil
+}
+
+func (r *request) resources() *troupev1.Resources {
+	if r.spec.Resources == nil {
+		r.spec.Resources = &troupev1.Resources{Custom: map[string]float64{}}
+	}
+	return r.spec.Resources
+}
+
+func (r *request) where() *troupev1.NodeConstraint {
+	if r.spec.Placement.Where == nil {
+		r.spec.Placement.Where = &troupev1.NodeConstraint{Labels: map[string]string{}}
+	}
+	return r.spec.Placement.Where
+}
+
+// place settles the options that depend on each other, whatever order they came in.
+func (r *request) place() error {
+	placement := r.spec.Placement
+	switch {
+	case r.groupID == "" && (r.bundle != nil || placement.WholeBundle):
+		return errors.New("a bundle is part of a group: add In")
+	case r.groupID == "":
+		return nil
+	case placement.Where != nil || placement.Strategy != troupev1.Strategy_STRATEGY_UNSPECIFIED:
+		return errors.New("in a group the bundles decide the node: drop OnNode, Label and Strategy, or add NoGroup")
+	case placement.WholeBundle && r.spec.Resources != nil:
+		return errors.New("both WholeBundle and amounts say what to reserve: keep one")
+	}
+	placement.GroupId, placement.Selection, placement.CaptureChildren = r.groupID, convert[uint32](r.selection), true
+	if r.bundle == nil {
+		return nil
+	}
+	index := *r.bundle
+	switch {
+	case r.selection != nil && (index < 0 || index >= len(r.selection)):
+		return fmt.Errorf("bundle %d is out of range: the selection has bundles 0 to %d", index, len(r.selection)-1)
+	case r.selection != nil:
+		index = r.selection[index]
+	case index < 0 || index > math.MaxInt32:
+		return fmt.Errorf("bundle %d is out of range: give 0 or more, and less than the group's Len", index)
+	}
+	placement.Bundles = []uint32{uint32(index)}
+	return nil
+}
+
+func (r *request) isShaped() bool { return r.dimensions != nil || r.withinNode != "" }
+
+func convert[To, From int | uint32](numbers []From) []To {
+	var converted []To
+	for _, n := range numbers {
+		converted = append(converted, To(n))
+	}
+	return converted
+}

@@ -1,0 +1,114 @@
+package actor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"sync/atomic"
+
+	"github.com/troupe-runtime/troupe/internal/session"
+	"github.com/troupe-runtime/troupe/internal/worker"
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+const defaultTaskRetries = 3
+
+// A Task is a function that runs on whichever worker is free. It is safe for concurrent use.
+//
+// Tasks run in no particular order, and a worker runs one after another, so they should keep no state. A task
+// whose worker dies is run again; see [Retries]. One that waits for a future gives up its CPU meanwhile, so tasks
+// can run tasks. Workers are never shared between programs.
+type Task[A, R any] struct {
+	method  *typedMethod[A, R]
+	options []Option
+	leased  atomic.Pointer[taskPool] // as last used
+}
+
+type taskPool struct {
+	*session.Pool
+	retries int
+}
+
+// RegisterTask makes a function available as a task, with options for its resources, placement and environment.
+// Call it in a package-level variable, or in init if the task runs itself. It panics as [Register] does.
+func RegisterTask[A, R any](function func(context.Context, A) (R, error), options ...Option) *Task[A, R] {
+	name, err := worker.RegisterTask(function, reflect.TypeFor[View]())
+	if err != nil {
+		panic("actor: " + err.Error())
+	}
+	return &Task[A, R]{method: &typedMethod[A, R]{name, mustCodec[A](), mustCodec[R]()}, options: slices.Clone(options)}
+}
+
+// With returns the same task with more options. Keep the result if it is to be run often.
+func (t *Task[A, R]) With(options ...Option) *Task[A, R] {
+	return &Task[A, R]{method: t.method, options: slices.Concat(t.options, options)}
+}
+
+// Run runs the task, and returns without waiting for the result. It treats ctx and errors as [Call] does.
+func (t *Task[A, R]) Run(ctx context.Context, argument A) *Future[R] {
+	return t.run(ctx, given[A]{value: argument})
+}
+
+// RunWith is [Task.Run] with the value of a future as the argument. The task takes no worker until that is ready.
+func (t *Task[A, R]) RunWith(ctx context.Context, argument *Future[A]) *Future[R] {
+	return t.run(ctx, givenLater(argument))
+}
+
+func (t *Task[A, R]) run(ctx context.Context, argument given[A]) *Future[R] {
+	result := newFuture[R]()
+	pool, err := t.pool(ctx)
+	if err != nil {
+		return result.fail(err)
+	}
+	input, err := argument.encode(ctx, pool.Session(), t.method.argument)
+	if err != nil {
+		return result.fail(err)
+	}
+	result.codec = t.method.result
+	pool.Run(ctx, &result.own, t.method.name, pool.retries, input)
+	input.Release()
+	return result
+}
+
+func (t *Task[A, R]) pool(ctx context.Context) (*taskPool, error) {
+	if err := checkMain(); err != nil {
+		return nil, err
+	}
+	s, err := session.From(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if pool := t.leased.Load(); pool != nil && pool.Session() == s {
+		return pool, nil
+	}
+	spec, err := taskSpec(s, t.options)
+	if err != nil {
+		return nil, fmt.Errorf("cannot run task %s: %w", t.method.name, err)
+	}
+	pool := &taskPool{retries: int(spec.MaxCallRetries)}
+	spec.MaxCallRetries = 0 // Retrying is the pool's job, and no reason for other workers.
+	if pool.Pool, err = s.Pool(ctx, spec); err != nil {
+		return nil, err
+	}
+	t.leased.Store(pool)
+	return pool, nil
+}
+
+func taskSpec(s *session.Session, options []Option) (*troupev1.ActorSpec, error) {
+	service := &troupev1.Service{TypeName: worker.TaskService, Interface: &troupev1.Interface{Language: "go"}}
+	r, err := newRequest(s, service, slices.Concat([]Option{Retries(defaultTaskRetries)}, options))
+	if err != nil {
+		return nil, err
+	}
+	spec := r.spec
+	if spec.Name != "" || spec.Detached || spec.MaxRestarts != 0 || spec.MaxConcurrency != 0 || r.isShaped() {
+		return nil, errors.New("a task cannot have Name, Detached, Restarts, Concurrency, Dim or WithinNode: drop them, or use an actor")
+	}
+	if spec.Resources == nil && !spec.Placement.WholeBundle {
+		spec.Resources = &troupev1.Resources{Cpu: 1}
+	}
+	spec.TaskWorker = true
+	return spec, nil
+}

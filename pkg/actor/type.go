@@ -1,0 +1,190 @@
+package actor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/troupe-runtime/troupe/internal/codec"
+	"github.com/troupe-runtime/troupe/internal/session"
+	"github.com/troupe-runtime/troupe/internal/worker"
+	"github.com/troupe-runtime/troupe/pkg/scheduler"
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// A Type spawns actors that are a *T, made from an argument of type A.
+type Type[T, A any] struct {
+	service  *worker.Service
+	argument *codec.Codec[A]
+}
+
+// Register makes a type available as an actor. Call it in a package-level variable, so that workers know of it too.
+// A constructor that needs no argument takes a struct{}.
+//
+// The methods that can be called are the exported ones of these shapes. Others are left alone.
+//
+//	func (*T) M(context.Context, A) (R, error)          // Call
+//	func (*T) M(context.Context) (R, error)             // Call0
+//	func (*T) M(context.Context, A) iter.Seq2[R, error] // Stream
+//	func (*T) M(context.Context) iter.Seq2[R, error]    // Stream0
+//
+// A method's context ends if its call is cancelled, and not when it returns. The constructor's never ends.
+//
+// Register panics if an argument or result cannot cross between processes whole, if the type is already registered,
+// or if [Main] has begun.
+func Register[T, A any](constructor func(context.Context, A) (*T, error)) *Type[T, A] {
+	service, err := worker.RegisterActor(constructor, reflect.TypeFor[View]())
+	if err != nil {
+		panic("actor: " + err.Error())
+	}
+	return &Type[T, A]{service, mustCodec[A]()}
+}
+
+// mustCodec is for types that registration has accepted.
+func mustCodec[T any]() *codec.Codec[T] {
+	c, err := codec.For[T]()
+	if err != nil {
+		panic("actor: " + err.Error())
+	}
+	return c
+}
+
+// Name returns the name by which listings and other languages know the type, such as "main.Shard".
+func (t *Type[T, A]) Name() string { return t.service.Name }
+
+// Spawn starts an actor. It returns once the head has accepted it, without waiting for room or for the constructor:
+// calls can be made at once, and a constructor's failure becomes theirs. [Handle.Ready] waits.
+//
+// Unless it is [Detached], the actor lasts until it is killed or its spawner ends, whatever becomes of ctx or the handle.
+func (t *Type[T, A]) Spawn(ctx context.Context, argument A, options ...Option) (*Handle[T], error) {
+	s, r, targets, err := t.prepare(ctx, argument, options)
+	if err != nil {
+		return nil, err
+	}
+	if r.isShaped() {
+		return nil, errors.New("only a gang has dimensions: use SpawnGang, or drop Dim and WithinNode")
+	}
+	records, err := s.Spawn(ctx, session.Spawn{Spec: r.spec, Targets: targets})
+	if err != nil {
+		return nil, publicError(err)
+	}
+	return newHandle[T](s, records[0]), nil
+}
+
+// SpawnGang is like [Type.Spawn] for n actors, the ranks, that are admitted all or none, and fail or restart together.
+// Each has the resources that options ask for, learns its rank from [Self], and has torchrun's environment.
+// In a group, the ranks are dealt evenly over the bundles in order.
+func (t *Type[T, A]) SpawnGang(ctx context.Context, n int, argument A, options ...Option) (*Gang[T], error) {
+	if n < 1 || n > scheduler.MaxBundles {
+		return nil, fmt.Errorf("cannot spawn a gang of %d: it needs 1 to %d ranks", n, scheduler.MaxBundles)
+	}
+	s, r, targets, err := t.prepare(ctx, argument, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkShape(r.dimensions, n); err != nil {
+		return nil, err
+	}
+	shape := &troupev1.GangShape{Size: uint32(n), WithinNode: r.withinNode}
+	for _, d := range r.dimensions {
+		shape.Dimensions = append(shape.Dimensions, &troupev1.Dimension{Name: d.Name, Size: uint32(d.Size)})
+	}
+	records, err := s.Spawn(ctx, session.Spawn{Spec: r.spec, Shape: shape, Targets: targets})
+	if err != nil {
+		return nil, publicError(err)
+	}
+	return newGang[T](s, records, shape), nil
+}
+
+func (t *Type[T, A]) prepare(ctx context.Context, argument A, options []Option) (*session.Session, *request, []codec.Target, error) {
+	if err := checkMain(); err != nil {
+		return nil, nil, nil, err
+	}
+	s, err := session.From(ctx)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	value, targets, err := t.argument.Encode(argument)
+	if err != nil {
+		return nil, nil, nil, publicError(err)
+	}
+	r, err := newRequest(s, &troupev1.Service{
+		TypeName:  t.Name(),
+		Arguments: []*troupev1.Value{value},
+		Interface: &troupev1.Interface{Language: "go", StreamingMethods: t.service.StreamingMethods()},
+	}, options)
+	if err != nil {
+		return nil, nil, nil, fmt.Errorf("cannot spawn %s: %w", t.Name(), err)
+	}
+	return s, r, targets, nil
+}
+
+// Lookup returns the live actor of that name, which must be of this type. It does not wait for one: see [ErrNotFound].
+func (t *Type[T, A]) Lookup(ctx context.Context, name string) (*Handle[T], error) {
+	return lookup[T](ctx, name, t.checkType)
+}
+
+// LookupGang is like [Type.Lookup] for a gang.
+func (t *Type[T, A]) LookupGang(ctx context.Context, name string) (*Gang[T], error) {
+	s, err := sessionForLookup(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := s.Client.Control.GetGang(ctx, &troupev1.GetGangRequest{Caller: s.Client.Caller(), Name: name})
+	if err != nil {
+		return nil, err
+	}
+	if err := t.checkType(answer.Gang.Ranks[0]); err != nil {
+		return nil, err
+	}
+	return newGang[T](s, answer.Gang.Ranks, answer.Gang.Shape), nil
+}
+
+// Self returns a handle on the actor that this process is, to give to others.
+func (t *Type[T, A]) Self(ctx context.Context) (*Handle[T], error) {
+	self := Self(ctx)
+	if self.ID == "" {
+		return nil, fmt.Errorf("this process is not a %s, or any other actor", t.Name())
+	}
+	typeName := worker.Setup().Assignment.Spec.Launch.Service.TypeName
+	if err := t.checkType(&troupev1.Actor{Name: self.Name, TypeName: typeName}); err != nil {
+		return nil, err
+	}
+	return &Handle[T]{id: self.ID, name: self.Name}, nil
+}
+
+func (t *Type[T, A]) checkType(record *troupev1.Actor) error {
+	// Other languages may have named the type without its package.
+	if record.TypeName != t.Name() && record.TypeName != reflect.TypeFor[T]().Name() {
+		return fmt.Errorf("actor %q is a %s, not a %s: use its own type, or actor.Lookup", record.Name, record.TypeName, t.Name())
+	}
+	return nil
+}
+
+// Lookup returns the live actor of that name whatever its type and language, to be called with [Invoke].
+func Lookup(ctx context.Context, name string) (*Handle[any], error) {
+	return lookup[any](ctx, name, func(*troupev1.Actor) error { return nil })
+}
+
+func lookup[T any](ctx context.Context, name string, check func(*troupev1.Actor) error) (*Handle[T], error) {
+	s, err := sessionForLookup(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := s.Client.Control.GetActor(ctx, &troupev1.GetActorRequest{Caller: s.Client.Caller(), Name: name})
+	if err != nil {
+		return nil, err
+	}
+	if err := check(answer.Actor); err != nil {
+		return nil, err
+	}
+	return newHandle[T](s, answer.Actor), nil
+}
+
+func sessionForLookup(ctx context.Context, name string) (*session.Session, error) {
+	if name == "" {
+		return nil, errors.New("cannot look up an empty name")
+	}
+	return session.From(ctx)
+}
