@@ -82,7 +82,9 @@ func CPUs(n float64) Option { return setting(func(r *request) { r.resources().Cp
 func GPUs(n float64) Option { return setting(func(r *request) { r.resources().Gpu = n }) }
 
 // GPUMemory reserves a share of one GPU in bytes, in place of [GPUs].
-func GPUMemory(bytes uint64) Option { return setting(func(r *request) { r.resources().GpuMemory = bytes }) }
+func GPUMemory(bytes uint64) Option {
+	return setting(func(r *request) { r.resources().GpuMemory = bytes })
+}
 
 // Memory reserves bytes of memory. It is accounting, not a limit.
 func Memory(bytes uint64) Option { return setting(func(r *request) { r.resources().Memory = bytes }) }
@@ -125,7 +127,9 @@ func OnNode(name string) Option {
 }
 
 // Label places it, outside a group, on a node with a label. The value is "v", "!v", "in(a,b)" or "!in(a,b)".
-func Label(key, value string) Option { return setting(func(r *request) { r.where().Labels[key] = value }) }
+func Label(key, value string) Option {
+	return setting(func(r *request) { r.where().Labels[key] = value })
+}
 
 // Strategy says how a gang outside a group is laid over nodes. For one actor, [pg.Spread] means the least busy node.
 func Strategy(strategy pg.Strategy) Option {
@@ -204,7 +208,9 @@ func Sees(visibility Visibility) Option {
 }
 
 // NUMAAffinity binds its process to the cores that are nearest to its first GPU.
-func NUMAAffinity() Option { return setting(func(r *request) { r.spec.Environment.NumaAffinity = true }) }
+func NUMAAffinity() Option {
+	return setting(func(r *request) { r.spec.Environment.NumaAffinity = true })
+}
 
 // A Dimension is one axis of a gang. As an [Option], it adds that axis to the gang's shape.
 type Dimension struct {
@@ -222,4 +228,6 @@ func (d Dimension) apply(r *request) error {
 }
 
 // WithinNode has the ranks that differ only along a dimension share a node, or else the gang is refused.
-func WithinNode(dimension string) Option { return setting(func(r *request) { r.withinNode = dimension }) }
+func WithinNode(dimension string) Option {
+	return setting(func(r *request) { r.withinNode = dimension })
+}
