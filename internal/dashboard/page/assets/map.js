@@ -15,7 +15,7 @@ export function drawMap(nodes, search, selected) {
   const shown = nodes.filter((node) => matches(node, search.toLowerCase()));
   const size = shown.length >= denseFrom ? "dense" : shown.length >= compactFrom ? "compact" : "roomy";
   const next = new Map();
-  for (const node of shown) {
+  for (const node of size === "roomy" ? shown : shown.map(withoutReadings)) {
     const mine = node.gpus.some((gpu) => gpu.holders.some((holder) => holderID(holder) === selected));
     const key = JSON.stringify([node, size, mine && selected]);
     const old = cards.get(node.name);
@@ -38,6 +38,11 @@ export function drawMap(nodes, search, selected) {
   $("no-nodes").hidden = shown.length > 0;
   $("no-nodes").textContent = nodes.length ? "No node matches." : "No node has joined. Start one with “troupe agent”.";
   $("usage-legend").hidden = size !== "roomy" || !shown.some((node) => node.gpus.some((gpu) => gpu.usage));
+}
+
+// Small cards leave out what changes all the time, or thousands would be rebuilt at every refresh.
+function withoutReadings(node) {
+  return { ...node, available: {}, gpus: node.gpus.map((gpu) => ({ ...gpu, usage: undefined })) };
 }
 
 function matches(node, search) {
