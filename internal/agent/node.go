@@ -219,6 +219,12 @@ func (n *node) signal(key workerKey, signal syscall.Signal) {
 	}
 }
 
+func (n *node) isEnding() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.ending
+}
+
 func (n *node) allWorkers() []*worker {
 	n.mu.Lock()
 	defer n.mu.Unlock()

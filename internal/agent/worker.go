@@ -79,9 +79,11 @@ func (w *worker) run() {
 	}
 	l.release()
 
-	if cause := death.Cause; cause != troupev1.Death_CAUSE_KILLED && cause != troupev1.Death_CAUSE_FINISHED {
+	if cause := death.Cause; cause != troupev1.Death_CAUSE_KILLED && cause != troupev1.Death_CAUSE_FINISHED && !w.node.isEnding() {
 		w.node.counts.failed.Add(1)
-		w.node.log.Info("a worker "+death.Message, "actor", w.key.actorID, "label", w.label(), "incarnation", w.key.incarnation)
+		// The message stays out of the log, since it can quote the user's arguments and environment.
+		w.node.log.Info("a worker failed", "actor", w.key.actorID, "label", w.label(), "incarnation", w.key.incarnation,
+			"cause", cause.String(), "exit_code", death.GetExitCode(), "signal", death.Signal)
 	}
 	w.mu.Lock()
 	close(w.gone)
