@@ -1,0 +1,72 @@
+package core
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/troupe-runtime/troupe/internal/head/standin"
+	"github.com/troupe-runtime/troupe/internal/store"
+	statev1 "github.com/troupe-runtime/troupe/proto/troupe/state/v1"
+	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+func TestThePastIsBounded(t *testing.T) {
+	check := func(_ any, err error) {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	c, err := Restore(Config{NewClusterID: "cluster"}, nil, time.Time{})
+	check(c, err)
+	check(nil, c.Attach(1, standin.New("a", 1, 0).Hello()))
+	never := &pb.ActorSpec{
+		Launch: &pb.Launch{Argv: [][]byte{[]byte("true")}}, Resources: &pb.Resources{Gpu: 1}, Placement: &pb.ActorPlacement{WaitForNodes: true},
+	}
+	for i := range keptTombstones {
+		check(c.RemoveGroup(&pb.RemoveGroupRequest{Id: fmt.Sprint("unborn", i)}))
+	}
+	for i := range keptGangs + 10 {
+		group, actor := fmt.Sprint("g", i), fmt.Sprint("a", i)
+		check(c.CreateGroup(&pb.CreateGroupRequest{Id: group, Spec: &pb.GroupSpec{Name: group, Bundles: []*pb.Bundle{{Resources: &pb.Resources{Cpu: 1}}}}}))
+		check(c.RemoveGroup(&pb.RemoveGroupRequest{Id: group}))
+		check(c.SpawnActor(&pb.SpawnActorRequest{Id: actor, Spec: never}))
+		check(c.KillActor(&pb.KillActorRequest{Id: actor}))
+	}
+	out, err := c.Flush()
+	check(out, err)
+	records := map[string][]byte{}
+	store.Apply(records, out.Changes)
+
+	const clusterAndNode = 2
+	got := fmt.Sprint(len(records), len(c.groups), len(c.actors), len(c.past.buried), len(c.events.entries), len(c.named))
+	want := fmt.Sprint(clusterAndNode+keptGroups+keptGangs+keptTombstones, keptGroups, keptGangs, keptTombstones, keptEvents, 0)
+	if got != want {
+		t.Errorf("records, groups, actors, tombstones, events, namespaces: got %s, want %s", got, want)
+	}
+	if !c.past.buried["a0"] || c.past.buried["unborn0"] {
+		t.Error("the oldest tombstones should be the first to go")
+	}
+}
+
+func TestRecordsThatAreNewerOrDamagedAreRefusedByName(t *testing.T) {
+	format := func(n uint32) []byte {
+		record, err := proto.Marshal(&statev1.Cluster{Format: n, Id: "cluster"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return record
+	}
+	for want, records := range map[string]map[string][]byte{
+		"format 2":  {ClusterKey: format(2)},
+		`"cluster"`: {"job/j": nil},
+		`"group/g"`: {ClusterKey: format(1), "group/g": {0xff}},
+	} {
+		if _, err := Restore(Config{}, records, time.Time{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want it to name %s", err, want)
+		}
+	}
+}
