@@ -91,7 +91,7 @@ func (c *Core) SetLease(req *pb.SetLeaseRequest) (*pb.SetLeaseResponse, error) {
 
 // unpark takes a parked worker's resources again where it is, if they can be had at once.
 func (c *Core) unpark(a *actor) bool {
-	request, err := a.gang.request()
+	request, err := c.request(a.gang)
 	if err != nil {
 		return false
 	}

@@ -183,7 +183,7 @@ func backOff(streak uint32) time.Duration {
 
 // requeue asks for a place for the next incarnation. It waits for nodes, since one may be coming back.
 func (c *Core) requeue(g *gang) {
-	request, err := g.request()
+	request, err := c.request(g)
 	if err == nil {
 		err = c.scheduler.RestoreGang(request, nil)
 	}

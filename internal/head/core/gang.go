@@ -70,7 +70,7 @@ func (g *gang) hasRestarts() bool {
 }
 
 // request returns what the scheduler is asked for.
-func (g *gang) request() (scheduler.Gang, error) {
+func (c *Core) request(g *gang) (scheduler.Gang, error) {
 	p := g.Spec.Placement
 	request := scheduler.Gang{
 		ID: g.Id, Name: g.label(), Ranks: len(g.ranks), Block: block(g.Shape),
@@ -80,6 +80,12 @@ func (g *gang) request() (scheduler.Gang, error) {
 	}
 	if len(request.Bundles) == 0 {
 		request.Bundles = convert[int](p.GetSelection())
+	}
+	// A group that shrank leaves a gang what remains of its selection. If nothing does, the scheduler says so.
+	if in := c.groups[request.Group]; in != nil {
+		if left := slices.DeleteFunc(slices.Clone(request.Bundles), func(i int) bool { return i >= len(in.bundles) }); len(left) > 0 {
+			request.Bundles = left
+		}
 	}
 	if request.WholeBundle {
 		return request, nil

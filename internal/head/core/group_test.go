@@ -1,7 +1,6 @@
 package core_test
 
 import (
-	"maps"
 	"math"
 	"strings"
 	"testing"
@@ -17,7 +16,7 @@ func TestBadInputSaysWhatToChangeAndLeavesNothing(t *testing.T) {
 	c.spawn(nil, &pb.ActorSpec{Name: "one"})
 	c.spawnGang(nil, &pb.GangShape{Size: 2}, &pb.ActorSpec{Name: "crew"})
 	c.spawn(nil, &pb.ActorSpec{Name: "next/1"})
-	before := maps.Clone(c.records)
+	before := c.records()
 
 	create := func(spec *pb.GroupSpec) error {
 		return errOf(c.CreateGroup(&pb.CreateGroupRequest{Id: "new", Spec: spec}))
@@ -69,7 +68,7 @@ func TestBadInputSaysWhatToChangeAndLeavesNothing(t *testing.T) {
 		}
 	}
 	c.sync()
-	equal(t, c.records, before)
+	equal(t, c.records(), before)
 }
 
 func TestRequestsAreSafeToRepeatAndWhatWasRemovedStaysRemoved(t *testing.T) {

@@ -25,7 +25,7 @@ type cluster struct {
 	t        *testing.T
 	now      time.Time
 	term     uint64
-	records  map[string][]byte
+	store    *store.Memory
 	agents   map[string]*agent
 	sessions core.Session
 	hangups  map[core.Session]error
@@ -40,7 +40,7 @@ type agent struct {
 }
 
 func newCluster(t *testing.T, agents ...*standin.Agent) *cluster {
-	c := &cluster{t: t, now: time.Unix(1e9, 0), records: map[string][]byte{}, agents: map[string]*agent{}, hangups: map[core.Session]error{}}
+	c := &cluster{t: t, now: time.Unix(1e9, 0), store: store.NewMemory(""), agents: map[string]*agent{}, hangups: map[core.Session]error{}}
 	c.newLeader()
 	for _, a := range agents {
 		c.agents[a.Node.Name] = &agent{Agent: a}
@@ -61,13 +61,19 @@ func slowNode(name string, gpus int) *standin.Agent {
 func (c *cluster) newLeader() {
 	c.t.Helper()
 	c.term++
-	restored, err := core.Restore(core.Config{NewClusterID: "cluster", Term: c.term}, c.records, c.now)
+	restored, err := core.Restore(core.Config{NewClusterID: "cluster", Term: c.term}, c.records(), c.now)
 	c.ok(err)
 	c.Core = restored
 	for _, a := range c.agents {
 		a.session = 0
 	}
 	c.sync()
+}
+
+func (c *cluster) records() map[string][]byte {
+	records, err := c.store.Load()
+	c.ok(err)
+	return records
 }
 
 // failOver is newLeader, after which all agents that were attached come back.
@@ -123,7 +129,7 @@ func (c *cluster) sync() {
 		}
 		out, err := c.Flush()
 		c.ok(err)
-		store.Apply(c.records, out.Changes)
+		c.ok(c.store.Commit(1, out.Changes))
 		for _, send := range out.Sends {
 			for _, a := range c.agents {
 				if a.session == send.Session && a.Receive(send.Message) != nil {

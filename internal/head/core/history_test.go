@@ -38,8 +38,10 @@ func TestThePastIsBounded(t *testing.T) {
 	}
 	out, err := c.Flush()
 	check(out, err)
-	records := map[string][]byte{}
-	store.Apply(records, out.Changes)
+	kept := store.NewMemory("")
+	check(nil, kept.Commit(1, out.Changes))
+	records, err := kept.Load()
+	check(records, err)
 
 	const clusterAndNode = 2
 	got := fmt.Sprint(len(records), len(c.groups), len(c.actors), len(c.past.buried), len(c.events.entries), len(c.named))

@@ -226,7 +226,7 @@ func (c *Core) restoreGang(g *gang, workers map[string]*statev1.Worker) error {
 	if !g.dead() {
 		c.linkGang(g)
 	}
-	request, err := g.request()
+	request, err := c.request(g)
 	switch {
 	case err != nil:
 		return err

@@ -62,7 +62,7 @@ func (c *Core) spawn(caller *pb.Caller, id string, spec *pb.ActorSpec, shape *pb
 	if service := spec.Launch.Service; service != nil {
 		g.Interface = cmp.Or(service.Interface, &pb.Interface{})
 	}
-	request, err := g.request()
+	request, err := c.request(g)
 	if err := cmp.Or(err, c.checkUnique(g)); err != nil {
 		return nil, err
 	}

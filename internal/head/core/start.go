@@ -12,7 +12,13 @@ import (
 // agent picks the port at which the others meet it.
 func (c *Core) gangSettled(change scheduler.Change) {
 	g := c.gangs[change.ID]
-	if g == nil || g.Phase != statev1.Gang_PHASE_WAITING || change.State != scheduler.Placed {
+	if g == nil || g.Phase != statev1.Gang_PHASE_WAITING {
+		return
+	}
+	if change.State == scheduler.Infeasible {
+		c.clock.start(&g.timer, 0, func() { c.refuseLate(g) })
+	}
+	if change.State != scheduler.Placed {
 		return
 	}
 	first := c.nodes[change.Slots[0].Node]
@@ -35,6 +41,13 @@ func (c *Core) gangSettled(change scheduler.Change) {
 	c.setPhase(g, statev1.Gang_PHASE_RUNNING)
 	c.gangEvent(g, "incarnation %d starts on node %q", g.Incarnation, first.key())
 	c.start(g.ranks[0])
+}
+
+// refuseLate ends a gang that was accepted while its group had no place, and turns out not to suit its bundles.
+func (c *Core) refuseLate(g *gang) {
+	if g.Incarnation == 1 && c.scheduler.State(g.Id) == scheduler.Infeasible && c.scheduler.State(g.Spec.Placement.GroupId) == scheduler.Placed {
+		c.end(g, c.verdict(g, pb.Death_CAUSE_START_FAILED, "can never fit: "+c.scheduler.Reason(g.Id).Text))
+	}
 }
 
 // house notes that an actor has a worker on n.
