@@ -92,13 +92,14 @@ func (a *app) printError(err error) {
 	_ = a.stderr.Print(lines...) // There is nowhere left to say that this failed.
 }
 
+type statusError interface {
+	error
+	GRPCStatus() *status.Status
+}
+
 // describe returns an error's text without the "rpc error: code = ..." that gRPC puts before the head's words.
 func describe(err error) string {
-	var rpc interface {
-		error
-		GRPCStatus() *status.Status
-	}
-	if errors.As(err, &rpc) {
+	if rpc, ok := errors.AsType[statusError](err); ok {
 		return strings.Replace(err.Error(), rpc.Error(), rpc.GRPCStatus().Message(), 1)
 	}
 	return err.Error()

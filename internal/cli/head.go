@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -21,6 +20,7 @@ import (
 	"github.com/troupe-runtime/troupe/internal/codestore"
 	"github.com/troupe-runtime/troupe/internal/credentials"
 	"github.com/troupe-runtime/troupe/internal/environ"
+	"github.com/troupe-runtime/troupe/internal/gateway"
 	"github.com/troupe-runtime/troupe/internal/head"
 	"github.com/troupe-runtime/troupe/internal/headconn"
 	"github.com/troupe-runtime/troupe/internal/membership"
@@ -63,7 +63,7 @@ Three heads, the second and third started with --join, survive the loss of any o
 	flags.StringVar(&o.join, "join", "", "on the first start, join the cluster of this `HEAD` instead of founding one")
 	flags.Uint16Var(&o.raftPort, "raft-port", 0, "the TCP `PORT` for other heads; by default a free one, which is kept")
 	flags.Uint16Var(&o.gossipPort, "gossip-port", 0, "the TCP and UDP `PORT` for gossip; by default a free one")
-	o.daemonOptions.addFlags(flags)
+	o.addFlags(flags)
 	allFromEnvironment(flags, "TROUPE_HEAD_")
 	return cmd
 }
@@ -124,12 +124,15 @@ func (a *app) serveHead(ctx context.Context, d *daemon, o *headOptions) (err err
 		return err
 	}
 	defer func() { err = errors.Join(err, gossip.Close()) }()
-	gateway := &lateGateway{credentials: creds}
-	defer func() { err = errors.Join(err, gateway.close()) }()
-	h := head.New(head.Config{
-		Store: records, Code: code, Credentials: creds, Gossip: gossip, Logger: d.log,
-		Services: func(server *grpc.Server) { gateway.register(server, localAddress(listener)) },
-	})
+	// The gateway is a client of its own head, like any other.
+	self, err := headconn.Dial([]string{localAddress(listener)}, creds)
+	if err != nil {
+		return err
+	}
+	defer self.Close()
+	calls := gateway.New(self, creds)
+	defer calls.Close()
+	h := head.New(head.Config{Store: records, Code: code, Credentials: creds, Gossip: gossip, Logger: d.log, Services: calls.Register})
 	d.monitor.WatchHead(h.Stats)
 	d.monitor.SetReadiness(func() error {
 		if records.Leader() == "" {

@@ -99,9 +99,7 @@ func (a *app) runLocal(ctx context.Context, config local.Config, address listenA
 	if config.Listener, err = address.listen("--listen"); err != nil {
 		return err
 	}
-	gateway := &lateGateway{credentials: config.Credentials}
-	config.Services = gateway.register
-	return errors.Join(local.Run(ctx, config), gateway.close())
+	return local.Run(ctx, config)
 }
 
 func (a *app) upUntilStopped(ctx context.Context, config local.Config, address listenAddress) error {
@@ -197,8 +195,7 @@ func (a *app) embeddedCommand() *cobra.Command {
 		Hidden:  true,
 		Args:    arguments(),
 		RunE: func(*cobra.Command, []string) error {
-			gateway := &lateGateway{}
-			err := errors.Join(local.ServePipe(os.Stdin, os.Stdout, local.Config{Services: gateway.register}), gateway.close())
+			err := local.ServePipe(os.Stdin, os.Stdout, local.Config{})
 			if errors.Is(err, local.ErrBadRequest) {
 				return badInput(err)
 			}

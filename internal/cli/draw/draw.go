@@ -29,7 +29,9 @@ func Count(n int, noun string) string {
 func Ranges(numbers []int) string {
 	var parts []string
 	for start, end := 0, 0; start < len(numbers); start = end {
-		for end = start + 1; end < len(numbers) && numbers[end] == numbers[end-1]+1; end++ {
+		end = start + 1
+		for end < len(numbers) && numbers[end] == numbers[end-1]+1 {
+			end++
 		}
 		part := strconv.Itoa(numbers[start])
 		if end-start > 1 {
