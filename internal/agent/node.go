@@ -68,7 +68,7 @@ func (a *Agent) runNode(ctx context.Context, ip netip.Addr) error {
 			end(fmt.Errorf("cannot take node connections: %w", err))
 		}
 	})
-	if a.config.Gossip != nil {
+	if a.config.Gossip != nil && !a.config.isEmbedded() {
 		bind := netip.AddrPortFrom(n.listenIP, a.config.GossipPort)
 		if n.gossip, err = a.config.Gossip(GossipConfig{Name: a.config.Name, Instance: n.id, Bind: bind, Advertise: ip}); err != nil {
 			return err

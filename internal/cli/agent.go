@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"io"
 	"net/netip"
 	"strconv"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/troupe-runtime/troupe/internal/agent"
+	"github.com/troupe-runtime/troupe/internal/local"
 	"github.com/troupe-runtime/troupe/internal/membership"
 	"github.com/troupe-runtime/troupe/pkg/scheduler"
 )
@@ -65,6 +67,8 @@ func (a *app) agentCommand() *cobra.Command {
 		config      agent.Config
 		objectStore byteCount
 		grace       = duration(5 * time.Second)
+		gpus        int
+		withStdin   bool
 	)
 	cmd := &cobra.Command{
 		Use:   "agent",
@@ -86,10 +90,23 @@ SIGTERM ends the workers and takes the node out of the cluster.`,
 			}
 			config.CPUs, config.MemoryBytes, config.SimulateGPUs, config.Labels = offer.cpus, uint64(offer.memory), offer.simulateGPUs, offer.labels
 			config.ObjectStoreBytes, config.ShutdownGrace = uint64(objectStore), time.Duration(grace)
+			if cmd.Flags().Changed("gpus") {
+				if config.DeviceList, config.SimulateGPUs, err = local.ChooseGPUs(gpus, cmd.ErrOrStderr()); err != nil {
+					return badInput(err)
+				}
+			}
 			if err := config.Check(); err != nil {
 				return badInput(err)
 			}
-			return a.runDaemon(cmd.Context(), &options, func(ctx context.Context, d *daemon) error {
+			ctx, stop := context.WithCancel(cmd.Context())
+			defer stop()
+			if withStdin {
+				go func() { // It ends with the pipe, or with the process.
+					_, _ = io.Copy(io.Discard, cmd.InOrStdin())
+					stop()
+				}()
+			}
+			return a.runDaemon(ctx, &options, func(ctx context.Context, d *daemon) error {
 				return a.serveAgent(ctx, d, config)
 			})
 		},
@@ -108,6 +125,10 @@ SIGTERM ends the workers and takes the node out of the cluster.`,
 	flags.Var(&grace, "shutdown-grace", "how long workers get between SIGTERM and SIGKILL when the agent stops")
 	options.addFlags(flags)
 	allFromEnvironment(flags, "TROUPE_AGENT_")
+	// These are for the Python package, which starts nodes as Ray describes them.
+	flags.IntVar(&gpus, "gpus", 0, "offer the first `N` GPUs, or as many simulated ones if there are fewer")
+	flags.BoolVar(&withStdin, "with-stdin", false, "stop when standard input ends")
+	flags.Lookup("gpus").Hidden, flags.Lookup("with-stdin").Hidden = true, true
 	return cmd
 }
 

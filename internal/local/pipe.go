@@ -76,6 +76,19 @@ func servePipe(in io.Reader, out io.Writer, config Config, seed func(*json.Decod
 	})
 }
 
+// ChooseGPUs returns the DeviceList and SimulateGPUs of a lone agent that is to offer count GPUs: the first of the real
+// ones, or simulated ones if there are too few, which it says on notices.
+func ChooseGPUs(count int, notices io.Writer) (list *gpu.List, simulate int, err error) {
+	nodes, err := dealGPUs([]requestedNode{{WantGPUs: &count}}, realGPUs, notices)
+	if err != nil {
+		return nil, 0, err
+	}
+	if nodes[0].DeviceList != nil {
+		list = new(gpu.NewList(*nodes[0].DeviceList))
+	}
+	return list, nodes[0].GPUs, nil
+}
+
 // dealGPUs gives each node that wants GPUs real ones of its own while there are enough, and simulated ones after that.
 // The first node that does not say gets the rest.
 func dealGPUs(asked []requestedNode, findReal func() ([]string, error), notices io.Writer) ([]Node, error) {
