@@ -28,9 +28,10 @@ type CallerConfig struct {
 
 // A Caller makes the calls of one process.
 type Caller struct {
-	config CallerConfig
-	id     [16]byte
-	lastID atomic.Uint64
+	config   CallerConfig
+	id       [16]byte
+	lastID   atomic.Uint64
+	bindings bindings
 }
 
 // NewCaller returns a caller with a new identity.
@@ -41,7 +42,7 @@ func NewCaller(config CallerConfig) *Caller {
 	if config.Patience == 0 {
 		config.Patience = 15 * time.Second
 	}
-	c := &Caller{config: config}
+	c := &Caller{config: config, bindings: bindings{byDone: map[<-chan struct{}]*binding{}}}
 	rand.Read(c.id[:])
 	return c
 }
@@ -72,6 +73,7 @@ type Call struct {
 	ended   atomic.Bool
 	watched atomic.Bool // Something waits for it without reading the connection.
 	actor   atomic.Pointer[Actor]
+	bound   bound // Guarded by caller.bindings.
 
 	mu        sync.Mutex // Taken after an actor's.
 	cancelled bool
@@ -79,7 +81,6 @@ type Call struct {
 	result    Result
 	done      chan struct{} // Made when first needed.
 	onDone    []func(Result)
-	unbind    func() bool
 
 	// Guarded by the lock of the actor that has the call.
 	request  Request
@@ -101,10 +102,8 @@ func (c *Caller) NewCall(ctx context.Context, request Request) *Call {
 	}
 	if ctx.Err() != nil {
 		call.Cancel()
-	} else if ctx.Done() != nil {
-		call.mu.Lock()
-		call.unbind = context.AfterFunc(ctx, call.Cancel)
-		call.mu.Unlock()
+	} else {
+		c.bindings.bind(ctx, call)
 	}
 	return call
 }
@@ -249,17 +248,15 @@ func (c *Call) finish(result Result) {
 	if result.Failure != nil && c.caller.config.OnFailure != nil {
 		c.caller.config.OnFailure(c, result.Failure)
 	}
-	hold, unbind, onDone := c.request.Hold, c.unbind, c.onDone
-	c.result, c.request, c.unbind, c.onDone = result, Request{}, nil, nil
+	hold, onDone := c.request.Hold, c.onDone
+	c.result, c.request, c.onDone = result, Request{}, nil
 	c.ended.Store(true)
 	if c.done != nil {
 		close(c.done)
 	}
 	c.mu.Unlock()
 
-	if unbind != nil {
-		unbind()
-	}
+	c.caller.bindings.unbind(c)
 	release(hold)
 	for _, f := range onDone {
 		f(result)

@@ -103,11 +103,15 @@ func (q *queue[T]) pop() T {
 
 // remove takes item out, and reports whether it was there.
 func (q *queue[T]) remove(item T) bool {
-	i := slices.Index(q.items[q.head:], item)
-	if i == 0 {
+	if q.len() > 0 && q.front() == item {
 		q.pop()
-	} else if i > 0 {
-		q.items = slices.Delete(q.items, q.head+i, q.head+i+1)
+		return true
 	}
-	return i >= 0
+	for i := len(q.items) - 1; i > q.head; i-- { // Cancels and recalls take the newest first.
+		if q.items[i] == item {
+			q.items = slices.Delete(q.items, i, i+1)
+			return true
+		}
+	}
+	return false
 }

@@ -361,3 +361,23 @@ func TestFlushedCallsRunAfterTheirCallerHasGone(t *testing.T) {
 	close(w.gate)
 	frametest.Eventually(t, "the last call runs", func() bool { log := w.log(); return len(log) > 0 && log[len(log)-1] == "last" })
 }
+
+func TestAContextCancelsAllItsCallsAndNoOthers(t *testing.T) {
+	w := newWorker(t, 1).serve(t)
+	a := connect(t, CallerConfig{}, w.record)
+	doomed, cancel := context.WithCancel(t.Context())
+	under := func(ctx context.Context, method string) *Call {
+		call := a.caller.NewCall(ctx, request(method))
+		a.Send(call)
+		return call
+	}
+	wait(t, under(doomed, "ended"))
+	running, spared, queued := under(doomed, "gate"), under(t.Context(), "spared"), under(doomed, "queued")
+	w.awaitStarts(t, 2)
+	cancel()
+	wantFailure(t, running, troupev1.Failure_KIND_CANCELLED, true)
+	wantFailure(t, queued, troupev1.Failure_KIND_CANCELLED, false)
+	wantFailure(t, under(doomed, "late"), troupev1.Failure_KIND_CANCELLED, false)
+	wantValue(t, spared, "spared")
+	w.wantLog(t, "ended", "gate", "spared")
+}

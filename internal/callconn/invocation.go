@@ -1,7 +1,6 @@
 package callconn
 
 import (
-	"context"
 	"errors"
 	"math"
 	"sync/atomic"
@@ -24,10 +23,8 @@ type Invocation struct {
 	only    [1]*troupev1.Value // Room for the usual one argument.
 	window  *window
 	emitted int
-
-	// Set when it starts.
-	ctx    context.Context
-	cancel context.CancelFunc
+	started bool
+	ctx     lazyContext
 }
 
 // Emit sends the next item of a stream, waiting while the caller is a whole window behind. It fails once the call is

@@ -76,7 +76,7 @@ func (s *server) cancelAll() {
 	for session := range s.sessions {
 		session.dropQueued()
 		for _, running := range session.calls {
-			running.cancel()
+			running.ctx.cancel()
 		}
 	}
 }
@@ -148,7 +148,7 @@ func (s *server) next() *Invocation {
 		session.enlisted = false
 		if session.queued.len() > 0 {
 			invocation := session.queued.pop()
-			invocation.ctx, invocation.cancel = context.WithCancel(s.base)
+			invocation.started, invocation.ctx.Context = true, s.base
 			s.enlist(session)
 			return invocation
 		}
@@ -201,7 +201,7 @@ func (s *server) dispatch(reader *session) (stillReader bool) {
 func (s *server) run(invocation *Invocation, reader *session) (stillReader bool) {
 	for invocation != nil {
 		done, session := invocation, invocation.session
-		result := done.outcome(s.Handle(done.ctx, done))
+		result := done.outcome(s.Handle(&done.ctx, done))
 
 		s.mu.Lock()
 		session.reply(done, result)

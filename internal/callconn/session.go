@@ -106,12 +106,12 @@ func (s *session) enqueue(invocation *Invocation) error {
 func (s *session) cancel(cancel *troupev1.Cancel) {
 	s.server.mu.Lock()
 	invocation := s.calls[cancel.GetId()]
-	queued := invocation != nil && invocation.cancel == nil
+	queued := invocation != nil && !invocation.started
 	if queued {
 		s.queued.remove(invocation)
 		s.forget(invocation)
 	} else if invocation != nil && !cancel.GetOnlyIfQueued() {
-		invocation.cancel()
+		invocation.ctx.cancel()
 	}
 	s.server.mu.Unlock()
 
@@ -195,8 +195,8 @@ func (s *session) end() {
 		delete(s.server.sessions, s)
 	}
 	for _, invocation := range s.calls {
-		if invocation.Stream && invocation.cancel != nil {
-			invocation.cancel()
+		if invocation.Stream && invocation.started {
+			invocation.ctx.cancel()
 		} else if invocation.Stream {
 			s.queued.remove(invocation)
 			s.forget(invocation)

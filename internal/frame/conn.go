@@ -10,8 +10,11 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// keptBytes is the largest write buffer that a connection keeps for itself.
-const keptBytes = 64 << 10
+const (
+	// keptBytes is the largest write buffer that a connection keeps for itself.
+	keptBytes      = 64 << 10
+	tlsRecordBytes = 16 << 10
+)
 
 // ErrInterrupted is returned by a read that [Conn.Interrupt] cut short. Reading may go on.
 var ErrInterrupted = errors.New("read interrupted")
@@ -146,7 +149,11 @@ func (c *Conn) writeQueue() (behind bool) {
 	c.queue, c.spare = c.spare, nil
 	c.mu.Unlock()
 	before, _ := c.socket.progress()
+	if c.stream != c.socket && len(batch) > tlsRecordBytes {
+		c.socket.cork(true) // TLS would make a system call for each record.
+	}
 	_, err := c.stream.Write(batch)
+	c.socket.cork(false)
 	after, behind := c.socket.progress()
 	c.mu.Lock()
 

@@ -18,6 +18,7 @@ type socket struct {
 	mu       sync.Mutex
 	backlog  []byte
 	draining bool
+	corked   bool   // Writes go to the backlog, to leave together.
 	accepted uint64 // Bytes that the kernel has taken.
 
 	// The argument and results of attempt, which is bound once so that a write allocates nothing.
@@ -48,7 +49,7 @@ func (s *socket) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	rest := p
-	if len(s.backlog) == 0 && !s.draining {
+	if len(s.backlog) == 0 && !s.draining && !s.corked {
 		s.data = p
 		err := s.raw.Write(s.attempt)
 		s.data = nil
@@ -66,6 +67,12 @@ func (s *socket) Write(p []byte) (int, error) {
 		s.backlog = append(orRecycled(s.backlog), rest...)
 	}
 	return len(p), nil
+}
+
+func (s *socket) cork(corked bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.corked = corked
 }
 
 // progress returns how many bytes the kernel has taken, and whether more are waiting.
