@@ -59,6 +59,9 @@ func (c *cluster) GetCluster(context.Context, *troupev1.GetClusterRequest) (*tro
 }
 
 func (c *cluster) Watch(stream grpc.BidiStreamingServer[troupev1.WatchRequest, troupev1.WatchResponse]) error {
+	if _, err := stream.Recv(); err != nil {
+		return err
+	}
 	select {
 	case record := <-c.news:
 		return stream.Send(&troupev1.WatchResponse{Actors: []*troupev1.Actor{record}})
