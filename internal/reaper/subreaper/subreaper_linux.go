@@ -72,7 +72,7 @@ func start(c Command) (int, syscall.Errno) {
 		files = append(files, uintptr(firstExtraFD+i))
 	}
 	// The agent may have inherited more descriptors than this process was meant to get.
-	for _, name := range list("/proc/self/fd", make([]byte, 1024)) {
+	for _, name := range list("/proc/self/fd") {
 		if fd := number(name); fd >= controlFD {
 			syscall.CloseOnExec(fd)
 		}
@@ -151,6 +151,7 @@ func (t *tree) obey() {
 		t.signal(syscall.Signal(signal[0]))
 	}
 	t.signal(syscall.SIGKILL)
+	sleep(1000) // Once main is dead, reap sweeps. This is for a main that does not die.
 	t.sweep()
 }
 
@@ -165,10 +166,10 @@ func (t *tree) signal(signal syscall.Signal) {
 }
 
 // sweep kills what left the process group, again and again until reap ends this process. It pauses first because
-// usually nothing did, and reading all of /proc for each of 500 workers is slow.
+// usually nothing did.
 func (t *tree) sweep() {
 	t.sweeping.Do(func() {
-		for pauseMillis := int64(5); ; pauseMillis = min(2*pauseMillis, 1000) {
+		for pauseMillis := int64(2); ; pauseMillis = min(2*pauseMillis, 1000) {
 			sleep(pauseMillis)
 			for _, pid := range descendants(syscall.Getpid()) {
 				_ = syscall.Kill(pid, syscall.SIGKILL)
