@@ -1,0 +1,33 @@
+PYTHON ?= python3
+TOOLS ?= $(abspath ../.tools)
+VENV := $(CURDIR)/.venv
+PROTOC := $(TOOLS)/protoc-python
+
+.PHONY: test lint generate venv binary
+
+test: binary
+	$(VENV)/bin/pytest $(PYTEST_FLAGS)
+
+lint: venv
+	cd .. && $(VENV)/bin/ruff check . && $(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+generate: | $(PROTOC)/ready
+	cd .. && PATH="$(PROTOC)/bin:$(TOOLS):$$PATH" buf generate --template python/buf.gen.yaml
+
+venv: $(VENV)/ready
+
+# An editable install builds the binary once. This keeps it in step with the Go sources.
+binary: venv
+	go build -o src/troupe/_bin/troupe ../cmd/troupe
+
+$(VENV)/ready: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
+
+# This release holds protoc 25, the last whose output loads on protobuf releases older than itself.
+$(PROTOC)/ready:
+	$(PYTHON) -m venv $(PROTOC)
+	$(PROTOC)/bin/pip install --quiet --disable-pip-version-check grpcio-tools==1.62.3
+	touch $@

@@ -1,0 +1,199 @@
+"""One call, from its arguments to its outcome."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+from troupe._limits import FRAME_BYTES, INLINE_BYTES
+from troupe._values import codec, failures
+from troupe._values.packed import Packed
+from troupe._values.refs import ObjectRef
+from troupe._values.streams import WINDOW_ITEMS, ObjectRefGenerator, Stream
+from troupe.exceptions import RayTaskError
+from troupe.v1.value_pb2 import Failure
+
+if TYPE_CHECKING:
+    from troupe._calls.link import Link
+    from troupe._runtime import Runtime
+
+Argument = Packed | ObjectRef[Any]
+
+_ARGUMENT_BYTES = FRAME_BYTES // 2
+_REF_BYTES = 256  # A generous guess at an object reference on the wire.
+_QUEUED_CALLS = 50_000
+_QUEUED_BYTES = 64 << 20
+
+
+class Carrier(Protocol):
+    """What takes a call to a worker."""
+
+    def cancel(self, call: Call, force: bool, recursive: bool) -> None: ...
+
+    def why_waiting(self) -> str: ...
+
+
+class Backlog:
+    """Counts a carrier's unfinished calls, so that a sender who is too far ahead can be slowed."""
+
+    def __init__(self) -> None:
+        self.calls = 0
+        self.bytes = 0
+
+    def wait_for_room(self, runtime: Runtime) -> None:
+        if self.calls >= _QUEUED_CALLS or self.bytes >= _QUEUED_BYTES:
+            runtime.wait(lambda: self.calls < _QUEUED_CALLS * 0.99 and self.bytes < _QUEUED_BYTES, None)
+
+
+class Call:
+    """Once submitted, a call is touched only under the reactor's lock."""
+
+    # Most calls leave these as they are, and so never pay for them.
+    keywords: Sequence[str] = ()
+    is_prepared = True
+    inline_bytes = 0
+    retries = 0
+    retry_on: bool | Sequence[type[BaseException]] = False
+    stream: Stream | None = None
+    parts: Sequence[ObjectRef[Any]] = ()
+    part_values: list[Packed]
+    link: Link | None = None
+    is_cancelled = False
+    is_done = False
+    definition: Packed | None = None
+    parent: object = None
+    carrier: Carrier
+    _backlog: Backlog | None = None
+    _backlog_bytes = 0
+    _prepared_arguments = 0
+
+    def __init__(self, runtime: Runtime, method: str, keep: object = None) -> None:
+        self.id = number = next(runtime.numbers)
+        self.method = method
+        self.keep = keep
+        self.arguments: Sequence[Any] = ()
+        self.result: ObjectRef[Any] = ObjectRef(runtime, runtime.caller_id + number.to_bytes(8, "big"))
+        self.result._source = self
+
+    def set_arguments(self, arguments: Sequence[Argument], keywords: Sequence[str]) -> None:
+        self.arguments, self.keywords, self.is_prepared = list(arguments), keywords, False
+        self.inline_bytes = sum(len(argument.data) for argument in arguments if type(argument) is Packed)
+
+    def shape_results(self, count: int | str, window: int | None) -> Any:
+        """Return what `.remote()` gives for this `num_returns`."""
+        runtime = self.result._runtime
+        if isinstance(count, str):
+            self.stream = Stream(runtime, self, window if window and window > 0 else WINDOW_ITEMS)
+            return ObjectRefGenerator(self.stream)
+        if count <= 1:
+            return self.result if count else None
+        self.parts = [ObjectRef(runtime, runtime.new_object_id()) for _ in range(count)]
+        for part in self.parts:
+            part._source = self
+        return list(self.parts)
+
+    def enter(self, carrier: Carrier, backlog: Backlog) -> None:
+        self.carrier, self._backlog = carrier, backlog
+        backlog.calls += 1
+        if self.inline_bytes:
+            self._backlog_bytes = self.inline_bytes
+            backlog.bytes += self.inline_bytes
+
+    def prepare(self, then: Callable[[Call], None]) -> None:
+        """Replace refs by their values as those come, and run then once the call can be sent or has failed."""
+        if self.is_done:
+            return
+        arguments: Any = self.arguments
+        for index in range(self._prepared_arguments, len(arguments)):
+            ref = arguments[index]
+            if type(ref) is Packed:
+                continue
+            if ref._outcome is None:
+                self._prepared_arguments = index
+                ref._when_resolved(lambda: self.prepare(then))
+                return
+            if isinstance(ref._outcome, Failure):
+                self.finish(ref._outcome)
+                then(self)
+                return
+            arguments[index] = ref._outcome
+
+        def proceed() -> None:
+            self.inline_bytes = sum([len(argument.data) for argument in self.arguments])
+            self.is_prepared = True
+            then(self)
+
+        if sum(map(_wire_bytes, arguments)) <= _ARGUMENT_BYTES:
+            proceed()
+        else:
+            self._store_arguments(proceed)
+
+    def _store_arguments(self, proceed: Callable[[], None]) -> None:
+        runtime = self.result._runtime
+        self.arguments = [
+            Packed(packed.encoding, b"", runtime.store.put(runtime.new_object_id(), packed))
+            if _wire_bytes(packed) > _REF_BYTES
+            else packed
+            for packed in self.arguments
+        ]
+        if sum(map(_wire_bytes, self.arguments)) > FRAME_BYTES - INLINE_BYTES:
+            message = f"{len(self.arguments)} arguments do not fit a frame of {FRAME_BYTES} bytes. Pass them in a list"
+            self.finish(Failure(kind=Failure.KIND_BAD_ARGUMENT, message=message))
+        runtime.store.when_settled(proceed)
+
+    def take_retry(self) -> bool:
+        if self.retries == 0 or self.is_cancelled:
+            return False
+        self.retries -= 1
+        return True
+
+    def takes_retry_for(self, failure: Failure) -> bool:
+        """Report whether the caller asked to run again after this error of the method's own, and count that."""
+        if failure.kind != Failure.KIND_APPLICATION or not self.retry_on:
+            return False
+        if self.retry_on is not True:
+            error = failures.to_exception(failure)
+            if not (isinstance(error, RayTaskError) and isinstance(error.cause, tuple(self.retry_on))):
+                return False
+        return self.take_retry()
+
+    def finish(self, outcome: Packed | Failure) -> None:
+        if self.is_done:
+            return
+        self.is_done = True
+        self.arguments = ()
+        self.keep = None
+        if self._backlog is not None:
+            self._backlog.calls -= 1
+            self._backlog.bytes -= self._backlog_bytes
+        if self.stream is not None:
+            self.stream.end(outcome)
+            self.stream = None
+        for index, part in enumerate(self.parts):
+            part._resolve(outcome if isinstance(outcome, Failure) else self.part_values[index])
+        self.result._resolve(outcome)
+
+
+def _wire_bytes(packed: Packed) -> int:
+    return 16 + len(packed.data) + _REF_BYTES * len(packed.contains) if packed.stored is None else _REF_BYTES
+
+
+def pack_arguments(
+    runtime: Runtime,
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    as_pickle: bool = True,
+    inline_bytes: int = INLINE_BYTES,
+) -> list[Argument]:
+    """Take a snapshot of the arguments, keywords last. A ref stays as it is."""
+    packed: list[Argument] = []
+    try:
+        for value in (*args, *kwargs.values()):
+            if isinstance(value, ObjectRef):
+                value._attach()
+                packed.append(value)
+            else:
+                packed.append(codec.pack(runtime, value, as_pickle, inline_bytes))
+    except failures.Failed as failed:
+        raise failures.to_exception(failed.failure) from None
+    return packed

@@ -1,0 +1,107 @@
+"""What lies behind an actor handle: a shared client, and a count of the handles in all processes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from troupe._calls.call import Call
+from troupe._calls.client import ActorClient
+from troupe._values import codec
+from troupe._values.packed import Hold, Packed
+from troupe.v1 import control_pb2 as control
+from troupe.v1 import node_pb2 as node
+from troupe.v1.actor_pb2 import Actor
+from troupe.v1.value_pb2 import ENCODING_RAW
+
+if TYPE_CHECKING:
+    from troupe._runtime import Runtime
+
+# A handle that is passed with call after call finds its connection still open.
+_LINGER_SECONDS = 10.0
+_SHUTDOWN_SECONDS = 30.0
+
+
+class SharedClient(ActorClient):
+    """The client that all of this process's handles to an actor use, which keeps their calls in one order."""
+
+    users = 0
+    constructor_arguments: object = None
+    restarts = False
+    _releases = 0
+
+    def on_news(self, actor: Actor | None) -> None:
+        super().on_news(actor)
+        has_read_them = self.actor.state == Actor.STATE_ALIVE and not self.restarts
+        if self.constructor_arguments is not None and (has_read_them or self.death is not None):
+            self.constructor_arguments = None
+            self._linger()
+
+    def release(self) -> None:
+        self.users -= 1
+        self._linger()
+
+    def _linger(self) -> None:
+        if self.users == 0:
+            self._releases += 1
+            self.runtime.reactor.later(_LINGER_SECONDS, functools.partial(self._forget, self._releases))
+
+    def _forget(self, releases: int) -> None:
+        if self.users == 0 and releases == self._releases and self.constructor_arguments is None:
+            self.close()
+            self.runtime.actors.pop(self.actor_id, None)
+
+
+class Ownership:
+    """Keeps an actor or gang alive.
+
+    The creator's ends the actor when it is collected. Once a handle has left the creator, all hold an empty object,
+    the anchor, and the creator ends the actor when the store frees that.
+    """
+
+    def __init__(self, runtime: Runtime, end: Callable[[], None] | None = None, anchor: Hold | None = None) -> None:
+        self._runtime = runtime
+        self._end = end
+        self._anchor = anchor
+
+    def send_along(self, runtime: Runtime) -> bytes | None:
+        with runtime.reactor.lock:
+            if self._end is not None and runtime is self._runtime:
+                end, self._end = self._end, None
+                self._anchor = runtime.store.put(runtime.new_object_id(), Packed(ENCODING_RAW, b""))
+                runtime.store.ask(
+                    node.NodeRequest(await_free=node.ObjectId(id=self._anchor.ref.id)),
+                    lambda answer: None if answer.HasField("failure") else end(),
+                )
+        return None if self._anchor is None else codec.send_along(runtime, self._anchor)
+
+    def __del__(self) -> None:
+        if self._end is not None:
+            self._runtime.reactor.post(self._end)
+
+
+class Binding:
+    """One handle's use of an actor. Unfinished calls keep it, so an actor outlives its handle until they are done."""
+
+    def __init__(self, runtime: Runtime, actor_id: str, ownership: Ownership | None) -> None:
+        self.ownership = ownership
+        with runtime.reactor.lock:
+            if actor_id not in runtime.actors:
+                runtime.actors[actor_id] = SharedClient(runtime, actor_id)
+            self.client = runtime.actors[actor_id]
+            self.client.users += 1
+
+    def __del__(self) -> None:
+        self.client.runtime.reactor.post(self.client.release)
+
+
+def kill_soon(runtime: Runtime, actor_id: str) -> None:
+    runtime.head.start(control.KillActorRequest(caller=runtime.caller, id=actor_id), control.KillActorResponse)
+
+
+def shut_down_soon(runtime: Runtime, actor_id: str) -> None:
+    """Ask an actor to exit, and kill it if it has not after a while."""
+    binding = Binding(runtime, actor_id, None)
+    binding.client.submit(Call(runtime, "__ray_terminate__", binding))
+    runtime.reactor.later(_SHUTDOWN_SECONDS, functools.partial(kill_soon, runtime, actor_id))

@@ -1,0 +1,105 @@
+"""What a caller knows of the methods that it calls, without their code."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from troupe.v1 import actor_pb2
+
+LANGUAGE = "python"
+METHOD_OPTIONS = "__troupe_options__"
+
+# Each parameter's name, kind as inspect numbers it, and whether it has a default. None accepts anything.
+Parameters = tuple[tuple[str, int, bool], ...] | None
+
+
+class Method(NamedTuple):
+    parameters: Parameters
+    streams: bool
+    options: Mapping[str, Any]
+
+
+class Interface(NamedTuple):
+    type_name: str
+    is_python: bool
+    # For another language, only the methods that stream.
+    methods: Mapping[str, Method]
+    max_task_retries: int
+
+    def write(self, service: actor_pb2.Service) -> None:
+        import cloudpickle
+
+        service.type_name = self.type_name
+        service.interface.language = LANGUAGE
+        service.interface.streaming_methods.extend(name for name, method in self.methods.items() if method.streams)
+        service.interface.sdk_data = cloudpickle.dumps({name: tuple(method) for name, method in self.methods.items()})
+
+    @staticmethod
+    def read(actor: actor_pb2.Actor) -> Interface:
+        import pickle
+
+        if not actor.HasField("interface"):
+            raise ValueError(f"{actor.name or actor.id} is a plain command, which takes no calls")
+        is_python = actor.interface.language == LANGUAGE
+        if is_python:
+            methods = {name: Method(*fields) for name, fields in pickle.loads(actor.interface.sdk_data).items()}
+        else:
+            methods = {name: Method(None, True, {}) for name in actor.interface.streaming_methods}
+        return Interface(actor.type_name, is_python, methods, actor.max_call_retries)
+
+
+ANY_METHOD = Method(None, False, {})
+
+
+def describe(function: Callable[..., Any], is_unbound: bool = False) -> Method:
+    import inspect
+
+    streams = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+    options = getattr(function, METHOD_OPTIONS, {})
+    try:
+        found = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        return Method(None, streams, options)
+    if is_unbound and found and found[0].kind != inspect.Parameter.VAR_POSITIONAL:
+        del found[0]
+    return Method(tuple((p.name, int(p.kind), p.default is not p.empty) for p in found), streams, options)
+
+
+def describe_class(cls: type) -> dict[str, Method]:
+    import inspect
+
+    methods = dict.fromkeys(("__ray_call__", "__ray_ready__", "__ray_terminate__"), ANY_METHOD)
+    methods["__init__"] = Method((), False, {})
+    for name, member in inspect.getmembers(cls):
+        if inspect.isfunction(member) or inspect.ismethod(member):
+            is_static = isinstance(inspect.getattr_static(cls, name), staticmethod)
+            methods[name] = describe(member, is_unbound=inspect.isfunction(member) and not is_static)
+    return methods
+
+
+def is_async_class(cls: type) -> bool:
+    import inspect
+
+    return any(inspect.iscoroutinefunction(m) or inspect.isasyncgenfunction(m) for _, m in inspect.getmembers(cls))
+
+
+@functools.lru_cache(maxsize=4096)
+def check_arguments(name: str, parameters: Parameters, positional: int, keywords: tuple[str, ...]) -> None:
+    """Raise the TypeError that a local call with such arguments would."""
+    if parameters is None:
+        return
+    import inspect
+
+    kinds: Any = type(inspect.Parameter.POSITIONAL_ONLY)
+    signature = inspect.Signature(
+        [
+            inspect.Parameter(parameter, kinds(kind), default=None if has_default else inspect.Parameter.empty)
+            for parameter, kind, has_default in parameters
+        ]
+    )
+    try:
+        signature.bind(*range(positional), **dict.fromkeys(keywords))
+    except TypeError as error:
+        raise TypeError(f"{name}(): {error}") from None

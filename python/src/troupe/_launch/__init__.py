@@ -1,0 +1,1 @@
+"""Turns options, scheduling strategies and runtime environments into requests to the head."""

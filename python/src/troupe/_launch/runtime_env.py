@@ -1,0 +1,140 @@
+"""The environment, directory and interpreter of a worker.
+
+A process keeps the default for what it starts in TROUPE_RUNTIME_ENV, where its subprocesses find it too.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from troupe.v1 import actor_pb2
+
+if TYPE_CHECKING:
+    from troupe._runtime import Runtime
+
+VARIABLE = "TROUPE_RUNTIME_ENV"
+
+_FIELDS = ("env_vars", "working_dir", "excludes", "py_executable")
+_HARMLESS = ("config",)
+_NODE_LOCAL = ("NCCL_SOCKET_IFNAME", "NCCL_IB_HCA", "GLOO_SOCKET_IFNAME", "CUDA_VISIBLE_DEVICES", "VLLM_HOST_IP")
+_KEEP_DEVICE_LIST = "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES"
+_SHIPPED = "sha256:"
+_EXPORT_BYTES = 100 << 10  # Linux starts no process with a variable over 128 KiB.
+_VISIBILITIES = {"own": actor_pb2.VISIBILITY_OWN, "gang": actor_pb2.VISIBILITY_GANG, "node": actor_pb2.VISIBILITY_NODE}
+
+
+class RuntimeEnv(dict[str, Any]):
+    """A `runtime_env`, checked as it is made."""
+
+    def __init__(self, **fields: Any) -> None:
+        super().__init__(_checked(fields))
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(self)
+
+    def env_vars(self) -> dict[str, str]:
+        return dict(self.get("env_vars", {}))
+
+
+def set_default(runtime: Runtime, given: Mapping[str, Any] | None, forward: Sequence[str]) -> None:
+    """Set the runtime environment of a driver's job."""
+    base = _resolved(runtime, {}, json.loads(os.environ.get(VARIABLE) or "{}"))
+    runtime.forwarded = [*forward]
+    adopt(runtime, _resolved(runtime, base, given or {}))
+
+
+def adopt(runtime: Runtime, environment: dict[str, Any]) -> None:
+    runtime.environment = environment
+    if environment and len(encoded := json.dumps(environment)) < _EXPORT_BYTES:
+        os.environ[VARIABLE] = encoded
+
+
+def of_worker(spec: actor_pb2.ActorSpec, py_executable: str | None) -> dict[str, Any]:
+    """Return what the children of a worker inherit."""
+    own = dict(os.fsdecode(entry).split("=", 1) for entry in spec.environment.own)
+    environment = {
+        "env_vars": {name: value for name, value in own.items() if name not in _NODE_LOCAL},
+        "working_dir": spec.launch.working_dir_hash and _SHIPPED + spec.launch.working_dir_hash,
+        "py_executable": py_executable,
+    }
+    return {field: value for field, value in environment.items() if value}
+
+
+def write(runtime: Runtime, options: Mapping[str, Any], spec: actor_pb2.ActorSpec) -> dict[str, Any]:
+    """Fill in the command and environment of spec, and return what the worker must know before it unpickles."""
+    environment = _resolved(runtime, runtime.environment, options.get("runtime_env", {}))
+    own = environment.get("env_vars", {})
+    spec.environment.own.extend(_entries(own))
+    spec.environment.forwarded.extend(_entries(_forwarded(runtime)))
+    spec.environment.numa_affinity = options.get("numa_affinity", False)
+    if "visibility" in options:
+        spec.environment.visibility = _VISIBILITIES[options["visibility"]]
+    elif own.get(_KEEP_DEVICE_LIST, os.environ.get(_KEEP_DEVICE_LIST, "")).lower() not in ("", "0", "false"):
+        spec.environment.visibility = actor_pb2.VISIBILITY_NODE
+
+    launch, py_executable = spec.launch, environment.get("py_executable")
+    launch.working_dir_hash = environment.get("working_dir", "").removeprefix(_SHIPPED)
+    major, minor = sys.version_info[:2]
+    if py_executable:
+        import shlex
+
+        command = shlex.split(py_executable)
+    else:
+        command = [sys.executable]
+        launch.fallback_programs.extend([f"python{major}.{minor}".encode(), b"python3"])
+    launch.argv.extend(os.fsencode(word) for word in [*command, "-m", "troupe._worker"])
+    return {"python": f"{major}.{minor}", "path": _own_search_path(), "py_executable": py_executable}
+
+
+def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
+    fields = {field: value for field, value in given.items() if value and field not in _HARMLESS}
+    if unknown := sorted(fields.keys() - _FIELDS):
+        raise ValueError(
+            f"runtime_env does not support {', '.join(unknown)}. It takes {', '.join(_FIELDS)}; "
+            "install packages on the nodes and name their interpreter in py_executable"
+        )
+    variables = fields.get("env_vars", {})
+    if not isinstance(variables, Mapping):
+        raise TypeError("env_vars must be a dict of strings")
+    for name, value in variables.items():
+        if not isinstance(name, str) or not isinstance(value, str):
+            raise TypeError(f"env_vars must be a dict of strings, and {name!r} has a {type(value).__name__}")
+        if not name or "=" in name or "\0" in name + value:
+            raise ValueError(f"env_vars cannot hold {name!r}: a name is not empty and has no =, and nothing has a NUL")
+    return fields
+
+
+def _resolved(runtime: Runtime, base: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    fields = _checked(given)
+    excludes = fields.pop("excludes", ())
+    if "working_dir" in fields and not (directory := os.fspath(fields["working_dir"])).startswith(_SHIPPED):
+        from troupe._launch import code
+
+        fields["working_dir"] = _SHIPPED + code.ship_directory(runtime, directory, excludes)
+    if "env_vars" in fields:
+        fields["env_vars"] = {**base.get("env_vars", {}), **fields["env_vars"]}
+    return {**base, **fields}
+
+
+def _forwarded(runtime: Runtime) -> dict[str, str]:
+    patterns = ["PYTHONPATH", *runtime.forwarded, *os.environ.get("TROUPE_FORWARD_ENV", "").split(",")]
+    names = {pattern for pattern in patterns if pattern in os.environ}
+    if prefixes := tuple(pattern[:-1] for pattern in patterns if pattern.endswith("*")):
+        names.update(name for name in os.environ if name.startswith(prefixes))
+    return {name: os.environ[name] for name in sorted(names)}
+
+
+def _entries(variables: Mapping[str, str]) -> list[bytes]:
+    return [os.fsencode(f"{name}={value}") for name, value in variables.items()]
+
+
+def _own_search_path() -> list[str]:
+    """Return where this program finds modules, less what belongs to its interpreter: a worker has its own."""
+    library = os.path.dirname(os.__file__)
+    interpreters = ("site-packages", "dist-packages", "lib-dynload", ".zip")
+    entries = (os.path.abspath(entry) for entry in sys.path if isinstance(entry, str))
+    return [entry for entry in entries if entry != library and not entry.endswith(interpreters)]

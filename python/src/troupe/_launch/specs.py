@@ -1,0 +1,102 @@
+"""Whole requests for actors and task workers."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from troupe._calls import interface
+from troupe._calls.call import pack_arguments
+from troupe._launch import placement, runtime_env
+from troupe._launch.options import Options
+from troupe._limits import CONSTRUCTOR_BYTES, INLINE_BYTES
+from troupe._notices import notify
+from troupe._values import codec
+from troupe._values.packed import Packed
+from troupe._values.refs import ObjectRef
+from troupe.exceptions import ActorAlreadyExistsError, ActorUnschedulableError, InfeasibleError
+from troupe.v1.actor_pb2 import ActorSpec, Service
+from troupe.v1.value_pb2 import ENCODING_RAW, ENCODING_UNSPECIFIED
+
+if TYPE_CHECKING:
+    from troupe._runtime import Runtime
+
+T = TypeVar("T")
+
+_ASYNC_CONCURRENCY = 1000
+
+
+def for_tasks(runtime: Runtime, options: Options) -> ActorSpec:
+    spec = ActorSpec(task_worker=True)
+    placement.write(runtime, options, spec)
+    service = spec.launch.service
+    service.type_name, service.interface.language = "task", interface.LANGUAGE
+    _preamble(runtime_env.write(runtime, options, spec)).write(service.arguments.add())
+    return spec
+
+
+def for_actor(
+    runtime: Runtime,
+    options: Options,
+    pickled_class: bytes,
+    is_async: bool,
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+) -> tuple[ActorSpec, list[Packed]]:
+    """Return the spec, less its interface, and the arguments whose objects must be held until the actor has them."""
+    from troupe._launch import code
+
+    spec = ActorSpec(
+        name=options.get("name", ""),
+        detached=options.get("lifetime") == "detached",
+        max_restarts=options.get("max_restarts", 0),
+        max_call_retries=options.get("max_task_retries", 0),
+        max_concurrency=options.get("max_concurrency", _ASYNC_CONCURRENCY if is_async else 1),
+    )
+    placement.write(runtime, options, spec)
+    facts = runtime_env.write(runtime, options, spec)
+    facts |= {"class": code.ship(runtime, pickled_class), "concurrency_groups": dict(options.get("concurrency_groups", {}))}
+    spec.launch.file_hashes.append(facts["class"])
+
+    # A detached actor may start, or start again, when this process and its objects are gone.
+    given = pack_arguments(runtime, args, kwargs, inline_bytes=codec.NEVER_STORE if spec.detached else INLINE_BYTES)
+    arguments = [_preamble(facts), *(_by_reference(one) if isinstance(one, ObjectRef) else one for one in given)]
+    with_objects = [packed for packed in arguments if packed.stored or packed.contains]
+    if with_objects:
+        runtime.store.settle()
+    service = Service(keywords=kwargs)
+    for packed in arguments:
+        packed.write(service.arguments.add())
+    if service.ByteSize() <= CONSTRUCTOR_BYTES:
+        spec.launch.service.CopyFrom(service)
+    else:
+        spec.launch.service.arguments_hash = code.ship(runtime, service.SerializeToString(), spec.max_restarts != 0)
+    return spec, with_objects
+
+
+def admit(spec: ActorSpec, spawn: Callable[[], T]) -> T:
+    """Call spawn. A request that only more nodes could meet is made again to wait for them, and that is said."""
+    from troupe._net.grpc import NameTakenError
+
+    may_wait, spec.placement.wait_for_nodes = spec.placement.wait_for_nodes, False
+    try:
+        try:
+            return spawn()
+        except InfeasibleError as error:
+            if not may_wait:
+                raise ActorUnschedulableError(str(error)) from None
+            notify(f"actor {spec.name or spec.launch.service.type_name} waits for nodes to join: {error}")
+        spec.placement.wait_for_nodes = True
+        return spawn()
+    except NameTakenError as error:
+        raise ActorAlreadyExistsError(str(error)) from None
+
+
+def _preamble(facts: Mapping[str, Any]) -> Packed:
+    """Return a worker's first argument. It is not a pickle, so that any version of Python can read it."""
+    return Packed(ENCODING_RAW, json.dumps(facts).encode())
+
+
+def _by_reference(ref: ObjectRef[Any]) -> Packed:
+    return ref._outcome if isinstance(ref._outcome, Packed) else Packed(ENCODING_UNSPECIFIED, b"", ref._share())

@@ -1,0 +1,1 @@
+"""Sockets, frames and the thread that reads them; gRPC to the head."""

@@ -1,0 +1,129 @@
+"""Turns exceptions into the protocol's failures, and back."""
+
+from __future__ import annotations
+
+import pickle
+
+from troupe import exceptions
+from troupe._limits import PIECE_BYTES
+from troupe.v1.value_pb2 import ENCODING_PICKLE, Death, Failure
+
+_TEXT_CHARACTERS = 64 << 10
+
+_ERRORS: dict[int, type[Exception]] = {
+    Failure.KIND_CANCELLED: exceptions.TaskCancelledError,
+    Failure.KIND_NO_SUCH_METHOD: AttributeError,
+    Failure.KIND_BAD_ARGUMENT: TypeError,
+    Failure.KIND_OBJECT_LOST: exceptions.ObjectLostError,
+    Failure.KIND_OWNER_DIED: exceptions.OwnerDiedError,
+    Failure.KIND_STORE_FULL: exceptions.ObjectStoreFullError,
+    Failure.KIND_ACTOR_DIED: exceptions.ActorDiedError,
+    Failure.KIND_ACTOR_UNAVAILABLE: exceptions.ActorUnavailableError,
+}
+
+CANCELLED = Failure(kind=Failure.KIND_CANCELLED, message="the call was cancelled")
+
+
+class Failed(Exception):
+    """Carries a failure unchanged to the place that reports it or hands it on."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
+
+
+def refusal(kind: type[exceptions.RayError], message: str) -> Failure:
+    """Return a failure that Python raises as kind, for which the protocol has no kind of its own."""
+    return Failure(kind=Failure.KIND_REFUSED, error_type=kind.__name__, message=message)
+
+
+def from_exception(error: BaseException, function_name: str, with_pickle: bool) -> Failure:
+    import traceback
+
+    if isinstance(error, Failed):
+        return error.failure
+    frames = error.__traceback__
+    while frames is not None and frames.tb_frame.f_globals.get("__name__", "").startswith("troupe._worker"):
+        frames = frames.tb_next
+    stack = _text("".join(traceback.format_exception(type(error), error, frames)))
+    while isinstance(error, exceptions.RayTaskError):
+        error = error.cause
+    summary = _text("".join(traceback.format_exception_only(type(error), error)).strip())
+    failure = Failure(
+        kind=Failure.KIND_APPLICATION, message=summary, error_type=type(error).__name__, stack=stack, may_have_run=True
+    )
+    if with_pickle:
+        failure.error.encoding = ENCODING_PICKLE
+        failure.error.inline = pickle.dumps((function_name, _pickled(error)))
+    return failure
+
+
+def to_exception(failure: Failure) -> Exception:
+    if failure.kind == Failure.KIND_APPLICATION:
+        return _task_error(failure).as_instanceof_cause()
+    kind = _ERRORS.get(failure.kind, exceptions.RaySystemError)
+    if failure.error_type in exceptions.__all__:
+        kind = getattr(exceptions, failure.error_type)
+    death = failure.death
+    message, stderr = failure.message, death.stderr_tail.decode(errors="replace").rstrip()
+    cause = _task_error(death.constructor_failure) if death.HasField("constructor_failure") else None
+    if cause is not None:
+        message += f"\n{cause}"
+    elif stderr:
+        message += f"\nIts last lines on stderr:\n{stderr}"
+    error = kind(message)
+    if isinstance(error, exceptions.RayActorError):
+        error.may_have_run, error.stderr, error.cause = failure.may_have_run, stderr, cause
+        error.actor_id, error.node, error.signal = death.actor_id or None, death.node or None, death.signal or None
+        error.rank = death.rank if death.HasField("rank") else None
+        error.exit_code = death.exit_code if death.HasField("exit_code") else None
+        error.actor_init_failed = death.cause == Death.CAUSE_CONSTRUCTOR_FAILED
+    return error
+
+
+def _task_error(failure: Failure) -> exceptions.RayTaskError:
+    if failure.error.encoding != ENCODING_PICKLE:
+        text = f"{failure.message}\n{failure.stack}"
+        return exceptions.RayTaskError("the call", text, exceptions.CrossLanguageError(failure.message))
+    function_name, pickled = pickle.loads(failure.error.inline)
+    try:
+        cause = pickle.loads(pickled)
+    except Exception:  # Its class may not exist here. The traceback still says what it was.
+        cause = exceptions.RayError(failure.message)
+    return exceptions.RayTaskError(function_name, failure.stack, cause)
+
+
+def _pickled(error: BaseException) -> bytes:
+    """Return the error in a form that loads, or nothing. Many errors cannot be rebuilt by calling their class."""
+    import cloudpickle
+
+    for form in (error, _Uninitialised(error, vars(error)), _Uninitialised(error, {})):
+        try:
+            data: bytes = cloudpickle.dumps(form)
+            if len(data) <= PIECE_BYTES:
+                pickle.loads(data)
+                return data
+        except Exception:
+            continue
+    return b""
+
+
+class _Uninitialised:
+    def __init__(self, error: BaseException, attributes: dict[str, object]) -> None:
+        self._parts = (type(error), error.args, attributes)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _restore, self._parts
+
+
+def _restore(kind: type[BaseException], args: tuple[object, ...], attributes: dict[str, object]) -> BaseException:
+    error = kind.__new__(kind)
+    error.args = args
+    vars(error).update(attributes)
+    return error
+
+
+def _text(text: str) -> str:
+    if len(text) > _TEXT_CHARACTERS:
+        text = f"{text[: _TEXT_CHARACTERS // 2]}\n[cut]\n{text[-_TEXT_CHARACTERS // 2 :]}"
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,114 @@
+"""Constructs an actor and serves its methods."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from troupe._calls.interface import METHOD_OPTIONS, is_async_class
+from troupe._values import failures
+from troupe._worker.execution import Executor, unpack_arguments
+from troupe._worker.lanes import MainLane, ThreadLane
+from troupe._worker.peers import Request
+from troupe._worker.process import Process
+from troupe.actor import _ActorExit, exit_actor
+from troupe.v1.value_pb2 import Failure
+
+if TYPE_CHECKING:
+    from troupe._worker.async_lane import AsyncLane
+
+
+class ActorService:
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._type_name = process.spec.launch.service.type_name
+        self._executor = Executor(process.runtime, self)
+        self._instance: Any = None
+        self._built_in: dict[str, Callable[..., Any]] = {
+            "__ray_call__": lambda function, /, *args, **kwargs: function(self._instance, *args, **kwargs),
+            "__ray_ready__": lambda: True,
+            "__ray_terminate__": exit_actor,
+        }
+        self._groups: dict[str, Callable[[Request], None]] = {}
+
+    def serve(self) -> NoReturn:
+        process = self._process
+        try:
+            process.match_creator()
+            cls = pickle.loads(process.read_file(process.facts["class"]))
+            lane = self._start_async(cls) if is_async_class(cls) else self._start_sync(cls)
+        except _ActorExit:
+            process.finish()
+        except BaseException as error:
+            process.fail_to_start(failures.from_exception(error, f"{self._type_name}.__init__()", with_pickle=True))
+        self._groups[""] = lane.submit
+        process.open(self._route if len(self._groups) > 1 else lane.submit)
+        try:
+            lane.serve()
+        except (SystemExit, _ActorExit) as error:  # From a signal handler, or from a task that a method left running.
+            self.leave(error)
+
+    def find(self, request: Request) -> Callable[..., Any]:
+        method: Callable[..., Any] | None = getattr(self._instance, request.method, None)
+        if callable(method):
+            return method
+        name, _, group = request.method.partition("@")
+        method = self._built_in.get(name) or getattr(self._instance, name, None)
+        if not callable(method) or group not in self._groups:
+            lacking = f"concurrency group {group!r}" if callable(method) else f"method {name!r}"
+            raise failures.Failed(Failure(kind=Failure.KIND_NO_SUCH_METHOD, message=f"{self._type_name} has no {lacking}"))
+        return method
+
+    def name_of(self, request: Request) -> str:
+        return f"{self._type_name}.{request.method.partition('@')[0]}() on node {self._process.setup.node}"
+
+    def leave(self, error: SystemExit | _ActorExit) -> NoReturn:
+        if isinstance(error, SystemExit):
+            self._process.exit_as_asked(error)
+        try:
+            getattr(self._instance, "__ray_shutdown__", bool)()
+        finally:
+            self._process.finish()
+
+    def _route(self, request: Request) -> None:
+        name, _, group = request.method.partition("@")
+        options = getattr(getattr(type(self._instance), name, None), METHOD_OPTIONS, {})
+        self._groups.get(group or options.get("concurrency_group", ""), self._groups[""])(request)
+
+    def _arguments(self) -> tuple[list[Any], dict[str, Any]]:
+        service = self._process.service
+        return unpack_arguments(self._process.runtime, service.arguments[1:], service.keywords)
+
+    def _start_sync(self, cls: type) -> MainLane | ThreadLane:
+        args, kwargs = self._arguments()
+        self._instance = cls(*args, **kwargs)
+        for group, threads in self._process.facts["concurrency_groups"].items():
+            self._groups[group] = ThreadLane(self._executor, threads).submit
+        if self._process.spec.max_concurrency > 1:
+            return ThreadLane(self._executor, self._process.spec.max_concurrency)
+        return MainLane(self._process.runtime.reactor, self._executor.run)
+
+    def _start_async(self, cls: Any) -> AsyncLane:
+        import asyncio
+        import inspect
+
+        from troupe._worker.async_lane import AsyncLane
+
+        lane = AsyncLane(self._executor, max(self._process.spec.max_concurrency, 1))
+        args, kwargs = self._arguments()
+        asyncio.set_event_loop(lane.loop)
+        if inspect.iscoroutinefunction(cls.__init__):
+            self._instance = cls.__new__(cls)
+            lane.loop.run_until_complete(self._instance.__init__(*args, **kwargs))
+        else:
+
+            async def construct() -> None:
+                self._instance = cls(*args, **kwargs)
+
+            lane.loop.run_until_complete(construct())
+        for group, concurrency in self._process.facts["concurrency_groups"].items():
+            other = AsyncLane(self._executor, concurrency)
+            other.serve_in_background()
+            self._groups[group] = other.submit
+        return lane

@@ -1,0 +1,119 @@
+"""Runs one call: unpacks its arguments, calls the function, and sends what comes of it."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NoReturn, Protocol
+
+from troupe._runtime import Runtime, serving
+from troupe._values import codec, failures
+from troupe._values.failures import CANCELLED, Failed
+from troupe._values.packed import NOTHING, Packed, has_objects
+from troupe._worker.peers import Request
+from troupe.actor import _ActorExit
+from troupe.v1.value_pb2 import Failure, Value
+
+
+class Service(Protocol):
+    """What a worker serves: an actor, or tasks."""
+
+    def find(self, request: Request) -> Callable[..., Any]:
+        """Return the function to call, or raise Failed."""
+
+    def name_of(self, request: Request) -> str: ...
+
+    def leave(self, error: SystemExit | _ActorExit) -> NoReturn:
+        """End the process, as a call has asked."""
+
+
+def unpack_arguments(
+    runtime: Runtime, values: Sequence[Value], keywords: Sequence[str]
+) -> tuple[list[Any], dict[str, Any]]:
+    if any(map(has_objects, values)):
+        packed = [runtime.store.adopt(value) for value in values]
+        runtime.store.settle()  # The caller lets go at the reply.
+    else:
+        packed = [Packed(value.encoding, value.inline) for value in values]
+    args = [codec.unpack(runtime, one) for one in packed]
+    if not keywords:
+        return args, {}
+    return args[: -len(keywords)], dict(zip(keywords, args[-len(keywords) :], strict=True))
+
+
+class Executor:
+    def __init__(self, runtime: Runtime, service: Service) -> None:
+        self.runtime = runtime
+        self.service = service
+        self._lock = runtime.reactor.lock
+
+    def start(self, request: Request) -> bool:
+        """Take a request out of reach of recall, unless it has been cancelled already."""
+        with self._lock:
+            request.is_started = not request.is_answered
+            return request.is_started
+
+    def run(self, request: Request) -> None:
+        """Serve a started request on this thread."""
+        self.finish(request, self.outcome(request))
+
+    def outcome(self, request: Request) -> Packed | Failure:
+        token = serving.set(request)
+        try:
+            function, call = self.service.find(request), request.call
+            if call.arguments:
+                args, kwargs = unpack_arguments(self.runtime, call.arguments, call.keywords)
+                result = function(*args, **kwargs)
+            else:
+                result = function()
+            if request.streams:
+                return self._stream(request, result)
+            return self.pack_result(request, result)
+        except BaseException as error:
+            return self.failure(request, error)
+        finally:
+            serving.reset(token)
+
+    def finish(self, request: Request, outcome: Packed | Failure) -> None:
+        with self._lock:
+            request.peer.reply(request, outcome)
+
+    def pack_result(self, request: Request, result: Any) -> Packed:
+        count = request.call.results
+        if count <= 1:
+            if type(result) in (types.GeneratorType, types.AsyncGeneratorType):
+                message = f"{self.service.name_of(request)} is a generator. Call it as a stream"
+                raise Failed(Failure(kind=Failure.KIND_BAD_ARGUMENT, message=message))
+            return codec.pack(self.runtime, result, request.peer.reads_pickle)
+        parts = list(result)
+        if len(parts) != count:
+            raise ValueError(f"num_returns is {count}, but {len(parts)} values were returned")
+        for part in parts:
+            self.send_item(request, part)
+        return NOTHING
+
+    def send_item(self, request: Request, item: object) -> None:
+        packed = codec.pack(self.runtime, item, request.peer.reads_pickle)
+        with self._lock:
+            request.peer.send_item(request, packed)
+
+    def failure(self, request: Request, error: BaseException) -> Failure:
+        if isinstance(error, SystemExit | _ActorExit):
+            self.service.leave(error)
+        if request.is_cancelled and not isinstance(error, Exception):
+            return CANCELLED
+        return failures.from_exception(error, self.service.name_of(request), request.peer.reads_pickle)
+
+    def _stream(self, request: Request, items: Iterable[object]) -> Packed | Failure:
+        iterator = iter(items)
+        try:
+            for item in iterator:
+                self.send_item(request, item)
+                if not request.may_go_on():
+                    self.runtime.wait(request.may_go_on, None)
+                if request.is_cancelled:
+                    return CANCELLED
+            return NOTHING
+        finally:
+            if isinstance(iterator, types.GeneratorType):
+                iterator.close()

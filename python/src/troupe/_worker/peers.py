@@ -1,0 +1,200 @@
+"""The worker's end of call connections."""
+
+from __future__ import annotations
+
+import socket
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from troupe._limits import PROTOCOL_VERSION
+from troupe._net import descriptors
+from troupe._net.channel import Channel
+from troupe._net.reactor import READABLE
+from troupe._values.failures import CANCELLED
+from troupe._values.packed import Packed
+from troupe.v1 import call_pb2
+from troupe.v1.call_pb2 import CallFrame
+from troupe.v1.value_pb2 import Failure
+
+if TYPE_CHECKING:
+    import ssl
+
+    from troupe._runtime import Runtime
+
+_MAX_CALLS = 4096
+_MAX_BYTES = 32 << 20
+_ACCEPT_PAUSE_SECONDS = 0.1
+_RECALLED = Failure(kind=Failure.KIND_RECALLED, message="the call was taken back")
+
+
+class Request:
+    """A call that has arrived."""
+
+    is_started = False
+    is_cancelled = False
+    is_answered = False
+    spares_children = False
+    items_allowed = 0
+    bytes_allowed = 0
+    # Set while it runs, if it can be stopped or woken. They are called under the reactor's lock.
+    on_cancel: Callable[[], object] | None = None
+    on_credit: Callable[[], object] | None = None
+
+    def __init__(self, peer: Peer, call: call_pb2.Call) -> None:
+        self.peer = peer
+        self.call = call
+        self.id = call.id
+        self.method = call.method
+        self.streams = call.HasField("stream")
+        if self.streams:
+            self.items_allowed, self.bytes_allowed = call.stream.items, call.stream.bytes
+
+    def may_go_on(self) -> bool:
+        """Report whether a stream need not wait: it has credit, or is to stop."""
+        return self.is_cancelled or (self.items_allowed > 0 and self.bytes_allowed > 0)
+
+    def cancel(self) -> None:
+        if not self.is_cancelled:
+            self.is_cancelled = True
+            for listener in (self.on_cancel, self.on_credit):
+                if listener is not None:
+                    listener()
+
+
+class Peer:
+    """One caller. Everything here runs under the reactor's lock."""
+
+    def __init__(self, server: Server, sock: socket.socket, tls: ssl.SSLContext | None) -> None:
+        self.caller_id = b""
+        self.reads_pickle = False
+        self.requests: dict[int, Request] = {}
+        self._server = server
+        self._is_welcomed = False
+        self._holds_lease = False
+        self._unacknowledged: dict[int, deque[Packed]] = {}
+        self.channel = Channel(server.runtime.reactor, sock, self._on_frame, self._on_close, tls)
+
+    def reply(self, request: Request, outcome: Packed | Failure) -> None:
+        """Answer at once: the next call may crash the process, and must not take this result with it."""
+        if request.is_answered:
+            return
+        request.is_answered = True
+        self.requests.pop(request.id, None)
+        frame = CallFrame()
+        reply = frame.reply
+        reply.id = request.id
+        if isinstance(outcome, Packed):
+            outcome.write(reply.value)
+            if outcome.stored or outcome.contains:
+                self._keep(request, outcome)
+        else:
+            reply.failure.CopyFrom(outcome)
+        self.channel.send(frame.SerializeToString())
+
+    def send_item(self, request: Request, value: Packed) -> None:
+        request.items_allowed -= 1
+        request.bytes_allowed -= len(value.data)
+        frame = CallFrame()
+        item = frame.item
+        item.id = request.id
+        value.write(item.value)
+        if value.stored or value.contains:
+            self._keep(request, value)
+        self.channel.send(frame.SerializeToString())
+
+    def is_settled(self) -> bool:
+        """Report whether the caller has all that was sent to it, objects too."""
+        return not (self.channel.unsent or self._unacknowledged)
+
+    def _keep(self, request: Request, value: Packed) -> None:
+        if not self.channel.closed:
+            self._unacknowledged.setdefault(request.id, deque()).append(value)
+
+    def _on_frame(self, data: bytes) -> None:
+        frame = CallFrame.FromString(data)
+        kind = frame.WhichOneof("kind")
+        if not self._is_welcomed:
+            self._greet(frame)
+        elif kind == "call":
+            request = Request(self, frame.call)
+            if len(self.requests) >= self._server.max_calls:
+                self.channel.fail("the caller sent more calls than it had credit for")
+                return
+            self.requests[request.id] = request
+            self._server.submit(request)
+        elif kind == "cancel" and (cancelled := self.requests.get(frame.cancel.id)):
+            if not cancelled.is_started:
+                self.reply(cancelled, _RECALLED if frame.cancel.only_if_queued else CANCELLED)
+            elif not frame.cancel.only_if_queued:
+                cancelled.cancel()
+        elif kind == "credit" and (stream := self.requests.get(frame.credit.id)):
+            stream.items_allowed += frame.credit.window.items
+            stream.bytes_allowed += frame.credit.window.bytes
+            if stream.on_credit is not None:
+                stream.on_credit()
+        elif kind == "ack" and (kept := self._unacknowledged.get(frame.ack.id)):
+            kept.popleft()
+            if not kept:
+                del self._unacknowledged[frame.ack.id]
+
+    def _greet(self, frame: CallFrame) -> None:
+        hello, me = frame.hello, self._server.runtime.caller
+        if hello.protocol_version != PROTOCOL_VERSION:
+            message = f"the actor speaks protocol {PROTOCOL_VERSION} and the caller {hello.protocol_version}"
+            self._refuse(Failure.KIND_REFUSED, f"{message}. Install the same release of Troupe on both")
+        elif (hello.actor_id, hello.incarnation) != (me.actor_id, me.incarnation):
+            self._refuse(Failure.KIND_ACTOR_UNAVAILABLE, "another actor or incarnation has this address now")
+        else:
+            self._is_welcomed, self.caller_id, self.reads_pickle = True, hello.caller_id, hello.reads_pickle
+            self._holds_lease = hello.holds_lease
+            self._server.is_leased |= hello.holds_lease
+            welcome = call_pb2.CallWelcome(max_calls=self._server.max_calls, max_bytes=_MAX_BYTES)
+            self.channel.send(CallFrame(welcome=welcome).SerializeToString())
+
+    def _refuse(self, kind: Failure.Kind, message: str) -> None:
+        self.channel.send(CallFrame(refusal=Failure(kind=kind, message=message)).SerializeToString())
+        self.channel.fail(message)
+
+    def _on_close(self, _reason: str) -> None:
+        """Plain calls that have arrived still run. Streams stop, since nobody will give them credit."""
+        self._server.peers.discard(self)
+        self._unacknowledged.clear()
+        for request in [request for request in self.requests.values() if request.streams]:
+            if request.is_started:
+                request.cancel()
+            else:
+                self.reply(request, CANCELLED)
+        if self._holds_lease:
+            self._server.on_lease_end()
+
+
+class Server:
+    """Accepts callers, and hands their calls to `submit` under the reactor's lock."""
+
+    def __init__(
+        self, runtime: Runtime, concurrency: int, submit: Callable[[Request], None], on_lease_end: Callable[[], None]
+    ) -> None:
+        self.runtime = runtime
+        self.submit = submit
+        self.on_lease_end = on_lease_end
+        self.max_calls = min(max(_MAX_CALLS, 2 * concurrency), (1 << 32) - 1)
+        self.peers: set[Peer] = set()
+        self.is_leased = False
+
+    def listen(self, listener: socket.socket) -> None:
+        listener.setblocking(False)
+        self.runtime.reactor.register(listener.fileno(), READABLE, lambda _: self._accept(listener), listener.close)
+
+    def _accept(self, listener: socket.socket) -> None:
+        reactor = self.runtime.reactor
+        try:
+            sock = descriptors.private(lambda: listener.accept()[0])
+        except (BlockingIOError, ConnectionAbortedError):
+            return
+        except OSError:  # Out of descriptors. The listener stays readable, so trying again at once would spin.
+            reactor.unregister(listener.fileno())
+            reactor.later(_ACCEPT_PAUSE_SECONDS, lambda: self.listen(listener))
+            return
+        tls = None if listener.family == socket.AF_UNIX else self.runtime.security.server
+        self.peers.add(Peer(self, descriptors.prepare(sock), tls))

@@ -1,0 +1,115 @@
+"""A worker's dealings with its agent, from the first frame to its exit."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import json
+import os
+import socket
+import sys
+from collections.abc import Callable
+from time import monotonic
+from typing import Any, NoReturn
+
+from troupe import _current, _settings
+from troupe._launch import runtime_env
+from troupe._net import descriptors
+from troupe._net.channel import LENGTH
+from troupe._runtime import Runtime
+from troupe._worker.peers import Request, Server
+from troupe.v1.actor_pb2 import Service
+from troupe.v1.value_pb2 import Failure
+from troupe.v1.worker_pb2 import WorkerReport, WorkerSetup
+
+_AGENT_FD, _UNIX_FD, _TCP_FD = 3, 4, 5
+_LAST_REPLIES_SECONDS = 2.0
+
+
+class Process:
+    def __init__(self) -> None:
+        self._agent = _inherit(_AGENT_FD)
+        self._agent.setblocking(True)
+        with self._agent.makefile("rb") as frames:
+            self.setup = WorkerSetup.FromString(frames.read(*LENGTH.unpack(frames.read(LENGTH.size))))
+        self.spec = self.setup.assignment.spec
+        self._listeners = [_inherit(fd) for fd in ((_UNIX_FD, _TCP_FD) if self.setup.tcp else (_UNIX_FD,))]
+        settings = _settings.inherited()
+        assert settings is not None
+        self.runtime = _current.connected = Runtime(settings, self.setup)
+        self.server: Server | None = None
+        self.service = self.spec.launch.service
+        if self.service.arguments_hash:
+            self.service = Service.FromString(self.read_file(self.service.arguments_hash))
+        self.facts: dict[str, Any] = json.loads(self.service.arguments[0].inline)
+
+    def read_file(self, digest: str) -> bytes:
+        with open(self.setup.files[digest], "rb") as file:
+            return file.read()
+
+    def match_creator(self) -> None:
+        """Find modules where the creator does, and refuse an interpreter that could not run its pickles."""
+        version = f"{sys.version_info.major}.{sys.version_info.minor}"
+        if version != self.facts["python"]:
+            raise RuntimeError(
+                f"the driver runs Python {self.facts['python']}, but {sys.executable} on node {self.setup.node} is "
+                f"{version}. Install the driver's version there, or name one in runtime_env's py_executable"
+            )
+        # The first entry is the current directory, which goes first only if it is a shipped working_dir.
+        at = 1 if self.spec.launch.working_dir_hash else 0
+        rest = [entry for entry in sys.path[at:] if entry not in self.facts["path"]]
+        sys.path[at:] = [*self.facts["path"], *rest]
+        runtime_env.adopt(self.runtime, runtime_env.of_worker(self.spec, self.facts["py_executable"]))
+
+    def open(self, submit: Callable[[Request], None]) -> Server:
+        """Report that the constructor has returned, and start to take calls."""
+        self._report(WorkerReport(ready=True))
+        self.server = Server(self.runtime, self.spec.max_concurrency, submit, self._end_lease)
+        with self.runtime.reactor.lock:
+            for listener in self._listeners:
+                self.server.listen(listener)
+        return self.server
+
+    def fail_to_start(self, failure: Failure) -> NoReturn:
+        self._report(WorkerReport(constructor_failure=failure))
+        self.exit(1)
+
+    def finish(self) -> NoReturn:
+        """Exit, and do not be restarted."""
+        self._deliver_replies()
+        self._report(WorkerReport(finished=True))
+        self.exit(0)
+
+    def exit_as_asked(self, asked: SystemExit) -> NoReturn:
+        self._deliver_replies()
+        if asked.code is not None and not isinstance(asked.code, int):
+            print(asked.code, file=sys.stderr)
+        self.exit(asked.code if isinstance(asked.code, int) else int(asked.code is not None))
+
+    def exit(self, status: int, run_handlers: bool = True) -> NoReturn:
+        """Exit from any thread, without waiting for the others."""
+        if run_handlers:
+            atexit._run_exitfuncs()
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(status)
+
+    def _end_lease(self) -> None:
+        self._report(WorkerReport(finished=True))
+        self.exit(0, run_handlers=False)
+
+    def _deliver_replies(self) -> None:
+        if server := self.server:
+            deadline = monotonic() + _LAST_REPLIES_SECONDS
+            self.runtime.reactor.wait(lambda: all(peer.is_settled() for peer in server.peers), deadline)
+
+    def _report(self, report: WorkerReport) -> None:
+        frame = report.SerializeToString()
+        with contextlib.suppress(OSError):  # With the agent gone, this process is about to be ended anyway.
+            self._agent.sendall(LENGTH.pack(len(frame)) + frame)
+
+
+def _inherit(fd: int) -> socket.socket:
+    os.set_inheritable(fd, False)
+    return descriptors.private(lambda: socket.socket(fileno=fd))

@@ -1,0 +1,165 @@
+"""The errors that Troupe raises, under the names that Ray gives them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+__all__ = [
+    "ActorAlreadyExistsError",
+    "ActorDiedError",
+    "ActorUnavailableError",
+    "ActorUnschedulableError",
+    "CrossLanguageError",
+    "GetTimeoutError",
+    "InfeasibleError",
+    "ObjectLostError",
+    "ObjectStoreFullError",
+    "OutOfMemoryError",
+    "OwnerDiedError",
+    "RayActorError",
+    "RayError",
+    "RaySystemError",
+    "RayTaskError",
+    "RuntimeEnvSetupError",
+    "TaskCancelledError",
+    "TaskUnschedulableError",
+    "WorkerCrashedError",
+]
+
+
+class RayError(Exception):
+    """The base of all errors in this module."""
+
+
+class RayTaskError(RayError):
+    """A task or method raised `cause`. What `get` raises is, where possible, an instance of the cause's class too."""
+
+    def __init__(self, function_name: str, traceback_str: str, cause: BaseException) -> None:
+        self.function_name = function_name
+        self.traceback_str = traceback_str
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.function_name} failed:\n{self.traceback_str.rstrip()}"
+
+    def __repr__(self) -> str:
+        return f"RayTaskError({self.cause!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild_task_error, (self.function_name, self.traceback_str, self.cause)
+
+    def as_instanceof_cause(self) -> RayTaskError:
+        """Return an equal error that an `except` for the cause's class catches, or this one if there can be none."""
+        cause, kind = self.cause, type(self.cause)
+        # A remote KeyboardInterrupt or CancelledError must not pass for a local one.
+        if isinstance(self, kind) or not isinstance(cause, Exception):
+            return self
+        try:
+            both: Any = type(f"RayTaskError({kind.__name__})", (RayTaskError, kind), {"__module__": __name__})
+            error: RayTaskError = both.__new__(both, *cause.args)
+        except Exception:
+            return self
+        error.args = cause.args
+        _copy_attributes(cause, error)
+        vars(error).update(vars(self))
+        return error
+
+
+def _copy_attributes(source: BaseException, target: BaseException) -> None:
+    vars(target).update(vars(source))
+    for kind in type(source).__mro__:
+        for name, member in vars(kind).items():
+            # Slots, and the fields of built-in errors such as errno.
+            if type(member).__name__ == "member_descriptor" and not name.startswith("__"):
+                try:
+                    setattr(target, name, getattr(source, name))
+                except AttributeError:
+                    continue
+
+
+def _rebuild_task_error(function_name: str, traceback_str: str, cause: BaseException) -> RayTaskError:
+    return RayTaskError(function_name, traceback_str, cause).as_instanceof_cause()
+
+
+class CrossLanguageError(RayError):
+    """The cause of a RayTaskError whose method is not written in Python."""
+
+
+class RayActorError(RayError):
+    """A call failed because of its actor's process, not its method.
+
+    Attributes:
+        may_have_run: False only when the call certainly did not start.
+        actor_id, node, rank, exit_code, signal, stderr: Which process ended and how, as far as that is known.
+        actor_init_failed: Whether the constructor raised. `cause` is then its error.
+    """
+
+    may_have_run: bool = True
+    actor_id: str | None = None
+    node: str | None = None
+    rank: int | None = None
+    exit_code: int | None = None
+    signal: int | None = None
+    stderr: str = ""
+    actor_init_failed: bool = False
+    cause: BaseException | None = None
+
+
+class ActorDiedError(RayActorError):
+    """The actor is dead for good."""
+
+
+class ActorUnavailableError(RayActorError):
+    """The actor is restarting or cannot be reached. Later calls may succeed."""
+
+
+class ActorAlreadyExistsError(RayError, ValueError):
+    """The name is taken in this namespace."""
+
+
+class InfeasibleError(RayError, ValueError):
+    """The request can never fit. The message gives the numbers."""
+
+
+class ActorUnschedulableError(InfeasibleError):
+    """The actor's node or group can never hold it."""
+
+
+class TaskUnschedulableError(RayError):
+    """No worker can be had for the task."""
+
+
+class WorkerCrashedError(RayError):
+    """The process of a task died, and no retries were left."""
+
+
+class OutOfMemoryError(WorkerCrashedError):
+    """The kernel killed the process of a task for lack of memory."""
+
+
+class RuntimeEnvSetupError(RayError):
+    """A task's worker could not be started in its runtime environment."""
+
+
+class TaskCancelledError(RayError):
+    """The call was cancelled."""
+
+
+class GetTimeoutError(RayError, TimeoutError):
+    """The value was not ready in time. The call goes on."""
+
+
+class ObjectLostError(RayError):
+    """The object is gone, usually with its node."""
+
+
+class OwnerDiedError(ObjectLostError):
+    """The process that owed the object's value ended first."""
+
+
+class ObjectStoreFullError(RayError):
+    """The object store stayed full. The message names the biggest holders."""
+
+
+class RaySystemError(RayError):
+    """The cluster refused a request, or this process is no longer connected to it."""

@@ -1,0 +1,25 @@
+"""Placement groups, scheduling strategies and questions about the cluster."""
+
+from troupe._cluster import get_node_ip_address, lease_ports, list_named_actors
+from troupe.util import scheduling_strategies
+from troupe.util.placement_group import (
+    CALLER_NODE,
+    get_current_placement_group,
+    get_placement_group,
+    placement_group,
+    placement_group_table,
+    remove_placement_group,
+)
+
+__all__ = [
+    "CALLER_NODE",
+    "get_current_placement_group",
+    "get_node_ip_address",
+    "get_placement_group",
+    "lease_ports",
+    "list_named_actors",
+    "placement_group",
+    "placement_group_table",
+    "remove_placement_group",
+    "scheduling_strategies",
+]

@@ -1,0 +1,492 @@
+from google.protobuf import duration_pb2 as _duration_pb2
+from troupe.v1 import actor_pb2 as _actor_pb2
+from troupe.v1 import cluster_pb2 as _cluster_pb2
+from troupe.v1 import placement_pb2 as _placement_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class LeaseState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    LEASE_STATE_UNSPECIFIED: _ClassVar[LeaseState]
+    LEASE_STATE_ACTIVE: _ClassVar[LeaseState]
+    LEASE_STATE_BLOCKED: _ClassVar[LeaseState]
+    LEASE_STATE_PARKED: _ClassVar[LeaseState]
+LEASE_STATE_UNSPECIFIED: LeaseState
+LEASE_STATE_ACTIVE: LeaseState
+LEASE_STATE_BLOCKED: LeaseState
+LEASE_STATE_PARKED: LeaseState
+
+class ErrorDetail(_message.Message):
+    __slots__ = ("infeasible", "leader", "caller_ended")
+    INFEASIBLE_FIELD_NUMBER: _ClassVar[int]
+    LEADER_FIELD_NUMBER: _ClassVar[int]
+    CALLER_ENDED_FIELD_NUMBER: _ClassVar[int]
+    infeasible: _placement_pb2.Reason
+    leader: str
+    caller_ended: bool
+    def __init__(self, infeasible: _Optional[_Union[_placement_pb2.Reason, _Mapping]] = ..., leader: _Optional[str] = ..., caller_ended: bool = ...) -> None: ...
+
+class GetClusterRequest(_message.Message):
+    __slots__ = ("caller",)
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    caller: _actor_pb2.Caller
+    def __init__(self, caller: _Optional[_Union[_actor_pb2.Caller, _Mapping]] = ...) -> None: ...
+
+class GetClusterResponse(_message.Message):
+    __slots__ = ("cluster_id", "version", "protocol_version", "heads", "caller_node", "object_node")
+    CLUSTER_ID_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    HEADS_FIELD_NUMBER: _ClassVar[int]
+    CALLER_NODE_FIELD_NUMBER: _ClassVar[int]
+    OBJECT_NODE_FIELD_NUMBER: _ClassVar[int]
+    cluster_id: str
+    version: str
+    protocol_version: int
+    heads: _containers.RepeatedCompositeFieldContainer[_cluster_pb2.Head]
+    caller_node: _cluster_pb2.Node
+    object_node: _cluster_pb2.Node
+    def __init__(self, cluster_id: _Optional[str] = ..., version: _Optional[str] = ..., protocol_version: _Optional[int] = ..., heads: _Optional[_Iterable[_Union[_cluster_pb2.Head, _Mapping]]] = ..., caller_node: _Optional[_Union[_cluster_pb2.Node, _Mapping]] = ..., object_node: _Optional[_Union[_cluster_pb2.Node, _Mapping]] = ...) -> None: ...
+
+class ListNodesRequest(_message.Message):
+    __slots__ = ("name",)
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class ListNodesResponse(_message.Message):
+    __slots__ = ("nodes",)
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    nodes: _containers.RepeatedCompositeFieldContainer[_cluster_pb2.Node]
+    def __init__(self, nodes: _Optional[_Iterable[_Union[_cluster_pb2.Node, _Mapping]]] = ...) -> None: ...
+
+class RunJobRequest(_message.Message):
+    __slots__ = ("job_id", "namespace", "skip_output")
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    SKIP_OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    job_id: str
+    namespace: str
+    skip_output: bool
+    def __init__(self, job_id: _Optional[str] = ..., namespace: _Optional[str] = ..., skip_output: bool = ...) -> None: ...
+
+class RunJobResponse(_message.Message):
+    __slots__ = ("output", "code_wanted")
+    OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    CODE_WANTED_FIELD_NUMBER: _ClassVar[int]
+    output: _cluster_pb2.Output
+    code_wanted: str
+    def __init__(self, output: _Optional[_Union[_cluster_pb2.Output, _Mapping]] = ..., code_wanted: _Optional[str] = ...) -> None: ...
+
+class EndJobRequest(_message.Message):
+    __slots__ = ("job_id",)
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    job_id: str
+    def __init__(self, job_id: _Optional[str] = ...) -> None: ...
+
+class EndJobResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class CreateGroupRequest(_message.Message):
+    __slots__ = ("caller", "id", "spec")
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    caller: _actor_pb2.Caller
+    id: str
+    spec: _placement_pb2.GroupSpec
+    def __init__(self, caller: _Optional[_Union[_actor_pb2.Caller, _Mapping]] = ..., id: _Optional[str] = ..., spec: _Optional[_Union[_placement_pb2.GroupSpec, _Mapping]] = ...) -> None: ...
+
+class CreateGroupResponse(_message.Message):
+    __slots__ = ("group",)
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    group: _placement_pb2.Group
+    def __init__(self, group: _Optional[_Union[_placement_pb2.Group, _Mapping]] = ...) -> None: ...
+
+class GetGroupRequest(_message.Message):
+    __slots__ = ("caller", "id", "name")
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    caller: _actor_pb2.Caller
+    id: str
+    name: str
+    def __init__(self, caller: _Optional[_Union[_actor_pb2.Caller, _Mapping]] = ..., id: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
+
+class GetGroupResponse(_message.Message):
+    __slots__ = ("group",)
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    group: _placement_pb2.Group
+    def __init__(self, group: _Optional[_Union[_placement_pb2.Group, _Mapping]] = ...) -> None: ...
+
+class ListGroupsRequest(_message.Message):
+    __slots__ = ("namespace", "include_removed")
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    INCLUDE_REMOVED_FIELD_NUMBER: _ClassVar[int]
+    namespace: str
+    include_removed: bool
+    def __init__(self, namespace: _Optional[str] = ..., include_removed: bool = ...) -> None: ...
+
+class ListGroupsResponse(_message.Message):
+    __slots__ = ("groups",)
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    groups: _containers.RepeatedCompositeFieldContainer[_placement_pb2.Group]
+    def __init__(self, groups: _Optional[_Iterable[_Union[_placement_pb2.Group, _Mapping]]] = ...) -> None: ...
+
+class ResizeGroupRequest(_message.Message):
+    __slots__ = ("id", "keep", "add")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    KEEP_FIELD_NUMBER: _ClassVar[int]
+    ADD_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    keep: int
+    add: _containers.RepeatedCompositeFieldContainer[_placement_pb2.Bundle]
+    def __init__(self, id: _Optional[str] = ..., keep: _Optional[int] = ..., add: _Optional[_Iterable[_Union[_placement_pb2.Bundle, _Mapping]]] = ...) -> None: ...
+
+class ResizeGroupResponse(_message.Message):
+    __slots__ = ("group",)
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    group: _placement_pb2.Group
+    def __init__(self, group: _Optional[_Union[_placement_pb2.Group, _Mapping]] = ...) -> None: ...
+
+class RemoveGroupRequest(_message.Message):
+    __slots__ = ("caller", "id", "name")
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    caller: _actor_pb2.Caller
+    id: str
+    name: str
+    def __init__(self, caller: _Optional[_Union[_actor_pb2.Caller, _Mapping]] = ..., id: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
+
+class RemoveGroupResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ClaimBundleRequest(_message.Message):
+    __slots__ = ("caller", "id", "group_id", "bundle")
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    GROUP_ID_FIELD_NUMBER: _ClassVar[int]
+    BUNDLE_FIELD_NUMBER: _ClassVar[int]
+    caller: _actor_pb2.Caller
+    id: str
+    group_id: str
+    bundle: int
+    def __init__(self, caller: _Optional[_Union[_actor_pb2.Caller, _Mapping]] = ..., id: _Optional[str] = ..., group_id: _Optional[str] = ..., bundle: _Optional[int] = ...) -> None: ...
+
+class ClaimBundleResponse(_message.Message):
+    __slots__ = ("bundle", "gpus")
+    BUNDLE_FIELD_NUMBER: _ClassVar[int]
+    GPUS_FIELD_NUMBER: _ClassVar[int]
+    bundle: _placement_pb2.PlacedBundle
+    gpus: _containers.RepeatedCompositeFieldContainer[_cluster_pb2.Gpu]
+    def __init__(self, bundle: _Optional[_Union[_placement_pb2.PlacedBundle, _Mapping]] = ..., gpus: _Optional[_Iterable[_Union[_cluster_pb2.Gpu, _Mapping]]] = ...) -> None: ...
+
+class ReleaseClaimRequest(_message.Message):
+    __slots__ = ("id",)
+    ID_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    def __init__(self, id: _Optional[str] = ...) -> None: ...
+
+class ReleaseClaimResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class SpawnActorRequest(_message.Message):
+    __slots__ = ("caller", "id", "spec", "argument_json")
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    ARGUMENT_JSON_FIELD_NUMBER: _ClassVar[int]
+    caller: _actor_pb2.Caller
+    id: str
+    spec: _actor_pb2.ActorSpec
+    argument_json: str
+    def __init__(self, caller: _Optional[_Union[_actor_pb2.Caller, _Mapping]] = ..., id: _Optional[str] = ..., spec: _Optional[_Union[_actor_pb2.ActorSpec, _Mapping]] = ..., argument_json: _Optional[str] = ...) -> None: ...
+
+class SpawnActorResponse(_message.Message):
+    __slots__ = ("actor",)
+    ACTOR_FIELD_NUMBER: _ClassVar[int]
+    actor: _actor_pb2.Actor
+    def __init__(self, actor: _Optional[_Union[_actor_pb2.Actor, _Mapping]] = ...) -> None: ...
+
+class SpawnGangRequest(_message.Message):
+    __slots__ = ("caller", "id", "spec", "shape", "argument_json")
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    ARGUMENT_JSON_FIELD_NUMBER: _ClassVar[int]
+    caller: _actor_pb2.Caller
+    id: str
+    spec: _actor_pb2.ActorSpec
+    shape: _actor_pb2.GangShape
+    argument_json: str
+    def __init__(self, caller: _Optional[_Union[_actor_pb2.Caller, _Mapping]] = ..., id: _Optional[str] = ..., spec: _Optional[_Union[_actor_pb2.ActorSpec, _Mapping]] = ..., shape: _Optional[_Union[_actor_pb2.GangShape, _Mapping]] = ..., argument_json: _Optional[str] = ...) -> None: ...
+
+class SpawnGangResponse(_message.Message):
+    __slots__ = ("gang",)
+    GANG_FIELD_NUMBER: _ClassVar[int]
+    gang: _actor_pb2.Gang
+    def __init__(self, gang: _Optional[_Union[_actor_pb2.Gang, _Mapping]] = ...) -> None: ...
+
+class GetActorRequest(_message.Message):
+    __slots__ = ("caller", "id", "name")
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    caller: _actor_pb2.Caller
+    id: str
+    name: str
+    def __init__(self, caller: _Optional[_Union[_actor_pb2.Caller, _Mapping]] = ..., id: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
+
+class GetActorResponse(_message.Message):
+    __slots__ = ("actor",)
+    ACTOR_FIELD_NUMBER: _ClassVar[int]
+    actor: _actor_pb2.Actor
+    def __init__(self, actor: _Optional[_Union[_actor_pb2.Actor, _Mapping]] = ...) -> None: ...
+
+class GetGangRequest(_message.Message):
+    __slots__ = ("caller", "id", "name")
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    caller: _actor_pb2.Caller
+    id: str
+    name: str
+    def __init__(self, caller: _Optional[_Union[_actor_pb2.Caller, _Mapping]] = ..., id: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
+
+class GetGangResponse(_message.Message):
+    __slots__ = ("gang",)
+    GANG_FIELD_NUMBER: _ClassVar[int]
+    gang: _actor_pb2.Gang
+    def __init__(self, gang: _Optional[_Union[_actor_pb2.Gang, _Mapping]] = ...) -> None: ...
+
+class ListActorsRequest(_message.Message):
+    __slots__ = ("namespace", "group_id", "job_id", "include_dead")
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    GROUP_ID_FIELD_NUMBER: _ClassVar[int]
+    JOB_ID_FIELD_NUMBER: _ClassVar[int]
+    INCLUDE_DEAD_FIELD_NUMBER: _ClassVar[int]
+    namespace: str
+    group_id: str
+    job_id: str
+    include_dead: bool
+    def __init__(self, namespace: _Optional[str] = ..., group_id: _Optional[str] = ..., job_id: _Optional[str] = ..., include_dead: bool = ...) -> None: ...
+
+class ListActorsResponse(_message.Message):
+    __slots__ = ("actors",)
+    ACTORS_FIELD_NUMBER: _ClassVar[int]
+    actors: _containers.RepeatedCompositeFieldContainer[_actor_pb2.Actor]
+    def __init__(self, actors: _Optional[_Iterable[_Union[_actor_pb2.Actor, _Mapping]]] = ...) -> None: ...
+
+class KillActorRequest(_message.Message):
+    __slots__ = ("caller", "id", "name", "only_incarnation")
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ONLY_INCARNATION_FIELD_NUMBER: _ClassVar[int]
+    caller: _actor_pb2.Caller
+    id: str
+    name: str
+    only_incarnation: int
+    def __init__(self, caller: _Optional[_Union[_actor_pb2.Caller, _Mapping]] = ..., id: _Optional[str] = ..., name: _Optional[str] = ..., only_incarnation: _Optional[int] = ...) -> None: ...
+
+class KillActorResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class SignalActorRequest(_message.Message):
+    __slots__ = ("caller", "id", "name", "signal")
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    caller: _actor_pb2.Caller
+    id: str
+    name: str
+    signal: int
+    def __init__(self, caller: _Optional[_Union[_actor_pb2.Caller, _Mapping]] = ..., id: _Optional[str] = ..., name: _Optional[str] = ..., signal: _Optional[int] = ...) -> None: ...
+
+class SignalActorResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class SetLeaseRequest(_message.Message):
+    __slots__ = ("actor_id", "state")
+    ACTOR_ID_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    actor_id: str
+    state: LeaseState
+    def __init__(self, actor_id: _Optional[str] = ..., state: _Optional[_Union[LeaseState, str]] = ...) -> None: ...
+
+class SetLeaseResponse(_message.Message):
+    __slots__ = ("granted",)
+    GRANTED_FIELD_NUMBER: _ClassVar[int]
+    granted: bool
+    def __init__(self, granted: bool = ...) -> None: ...
+
+class WatchRequest(_message.Message):
+    __slots__ = ("actor_ids", "group_ids", "drop_ids")
+    ACTOR_IDS_FIELD_NUMBER: _ClassVar[int]
+    GROUP_IDS_FIELD_NUMBER: _ClassVar[int]
+    DROP_IDS_FIELD_NUMBER: _ClassVar[int]
+    actor_ids: _containers.RepeatedScalarFieldContainer[str]
+    group_ids: _containers.RepeatedScalarFieldContainer[str]
+    drop_ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, actor_ids: _Optional[_Iterable[str]] = ..., group_ids: _Optional[_Iterable[str]] = ..., drop_ids: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class WatchResponse(_message.Message):
+    __slots__ = ("actors", "groups", "unknown_ids")
+    ACTORS_FIELD_NUMBER: _ClassVar[int]
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    UNKNOWN_IDS_FIELD_NUMBER: _ClassVar[int]
+    actors: _containers.RepeatedCompositeFieldContainer[_actor_pb2.Actor]
+    groups: _containers.RepeatedCompositeFieldContainer[_placement_pb2.Group]
+    unknown_ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, actors: _Optional[_Iterable[_Union[_actor_pb2.Actor, _Mapping]]] = ..., groups: _Optional[_Iterable[_Union[_placement_pb2.Group, _Mapping]]] = ..., unknown_ids: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class HasCodeRequest(_message.Message):
+    __slots__ = ("hash",)
+    HASH_FIELD_NUMBER: _ClassVar[int]
+    hash: str
+    def __init__(self, hash: _Optional[str] = ...) -> None: ...
+
+class HasCodeResponse(_message.Message):
+    __slots__ = ("present",)
+    PRESENT_FIELD_NUMBER: _ClassVar[int]
+    present: bool
+    def __init__(self, present: bool = ...) -> None: ...
+
+class PutCodeRequest(_message.Message):
+    __slots__ = ("data",)
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    data: bytes
+    def __init__(self, data: _Optional[bytes] = ...) -> None: ...
+
+class PutCodeResponse(_message.Message):
+    __slots__ = ("hash",)
+    HASH_FIELD_NUMBER: _ClassVar[int]
+    hash: str
+    def __init__(self, hash: _Optional[str] = ...) -> None: ...
+
+class GetCodeRequest(_message.Message):
+    __slots__ = ("hash",)
+    HASH_FIELD_NUMBER: _ClassVar[int]
+    hash: str
+    def __init__(self, hash: _Optional[str] = ...) -> None: ...
+
+class GetCodeResponse(_message.Message):
+    __slots__ = ("data",)
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    data: bytes
+    def __init__(self, data: _Optional[bytes] = ...) -> None: ...
+
+class ReadLogsRequest(_message.Message):
+    __slots__ = ("caller", "id", "name", "tail_bytes", "follow")
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    TAIL_BYTES_FIELD_NUMBER: _ClassVar[int]
+    FOLLOW_FIELD_NUMBER: _ClassVar[int]
+    caller: _actor_pb2.Caller
+    id: str
+    name: str
+    tail_bytes: int
+    follow: bool
+    def __init__(self, caller: _Optional[_Union[_actor_pb2.Caller, _Mapping]] = ..., id: _Optional[str] = ..., name: _Optional[str] = ..., tail_bytes: _Optional[int] = ..., follow: bool = ...) -> None: ...
+
+class ReadLogsResponse(_message.Message):
+    __slots__ = ("data",)
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    data: bytes
+    def __init__(self, data: _Optional[bytes] = ...) -> None: ...
+
+class ListEventsRequest(_message.Message):
+    __slots__ = ("subject", "after", "limit")
+    SUBJECT_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    subject: str
+    after: int
+    limit: int
+    def __init__(self, subject: _Optional[str] = ..., after: _Optional[int] = ..., limit: _Optional[int] = ...) -> None: ...
+
+class ListEventsResponse(_message.Message):
+    __slots__ = ("events",)
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    events: _containers.RepeatedCompositeFieldContainer[_cluster_pb2.Event]
+    def __init__(self, events: _Optional[_Iterable[_Union[_cluster_pb2.Event, _Mapping]]] = ...) -> None: ...
+
+class DrainNodeRequest(_message.Message):
+    __slots__ = ("name", "undo", "evict_after")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    UNDO_FIELD_NUMBER: _ClassVar[int]
+    EVICT_AFTER_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    undo: bool
+    evict_after: _duration_pb2.Duration
+    def __init__(self, name: _Optional[str] = ..., undo: bool = ..., evict_after: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+
+class DrainNodeResponse(_message.Message):
+    __slots__ = ("node",)
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    node: _cluster_pb2.Node
+    def __init__(self, node: _Optional[_Union[_cluster_pb2.Node, _Mapping]] = ...) -> None: ...
+
+class RestoreGpuRequest(_message.Message):
+    __slots__ = ("node", "index")
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    node: str
+    index: int
+    def __init__(self, node: _Optional[str] = ..., index: _Optional[int] = ...) -> None: ...
+
+class RestoreGpuResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class CheckNodeRequest(_message.Message):
+    __slots__ = ("name",)
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class CheckNodeResponse(_message.Message):
+    __slots__ = ("findings",)
+    FINDINGS_FIELD_NUMBER: _ClassVar[int]
+    findings: _containers.RepeatedCompositeFieldContainer[_cluster_pb2.Finding]
+    def __init__(self, findings: _Optional[_Iterable[_Union[_cluster_pb2.Finding, _Mapping]]] = ...) -> None: ...
+
+class AddHeadRequest(_message.Message):
+    __slots__ = ("id", "raft_address", "address", "protocol_version")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    RAFT_ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    raft_address: str
+    address: str
+    protocol_version: int
+    def __init__(self, id: _Optional[str] = ..., raft_address: _Optional[str] = ..., address: _Optional[str] = ..., protocol_version: _Optional[int] = ...) -> None: ...
+
+class AddHeadResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class RemoveHeadRequest(_message.Message):
+    __slots__ = ("id",)
+    ID_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    def __init__(self, id: _Optional[str] = ...) -> None: ...
+
+class RemoveHeadResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
