@@ -10,13 +10,14 @@ from troupe._session import init, is_initialized, shutdown
 from troupe._values.refs import ObjectRef
 from troupe._values.streams import ObjectRefGenerator
 from troupe._waiting import cancel, get, put, wait
-from troupe.actor import get_actor, kill, method
+from troupe.actor import ActorHandle, get_actor, kill, method
 from troupe.gang import Gang, get_gang
 from troupe.runtime_context import get_gpu_ids, get_gpu_ordinals, get_runtime_context
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "ActorHandle",
     "ActorID",
     "Gang",
     "ObjectRef",

@@ -52,6 +52,10 @@ def available_resources_per_node() -> dict[str, dict[str, float]]:
     return {node.id: _amounts(node, node.available, first) for node in found if node.state != Node.STATE_DEAD}
 
 
+def total_resources_per_node() -> dict[str, dict[str, float]]:
+    return {node["NodeID"]: node["Resources"] for node in nodes() if node["Alive"]}
+
+
 def get_node_ip_address() -> str:
     """Return the address by which other nodes reach this process's node."""
     runtime = _current.runtime()

@@ -222,6 +222,5 @@ class Runtime:
 
     def disown(self) -> None:
         """Make the copy in a forked child inert. Its threads are gone, and its descriptors are closed already."""
-        self.reactor.closed = True
-        self.reactor.lock._at_fork_reinit()  # type: ignore[attr-defined]
+        self.reactor.disown()
         self.interrupts.remove()

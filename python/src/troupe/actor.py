@@ -61,7 +61,7 @@ class ActorMethod:
         self._retries = options.get("max_task_retries", target.interface.max_task_retries)
         self._takes_nothing = False
 
-    def remote(self, *args: Any, **kwargs: Any) -> Any:
+    def remote(self, /, *args: Any, **kwargs: Any) -> Any:
         """Start a call. Return a ref, a list of refs for `num_returns`, or for a generator an ObjectRefGenerator."""
         if args or kwargs or not self._takes_nothing:
             return self._send(*self._pack(args, kwargs))
@@ -230,7 +230,7 @@ class ActorClass(Generic[T]):
         self._options = options
         self.__ray_actor_class__: type[T] = definition.cls
 
-    def remote(self, *args: Any, **kwargs: Any) -> ActorHandle[T]:
+    def remote(self, /, *args: Any, **kwargs: Any) -> ActorHandle[T]:
         """Start an actor, and return without waiting for its constructor."""
         options = self._options
         if not options.get("get_if_exists"):
@@ -272,6 +272,9 @@ class ActorClass(Generic[T]):
         if name == "_definition" or (name.startswith("__") and name not in ("__name__", "__qualname__")):
             raise AttributeError(name)
         return getattr(self._definition.cls, name)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *(name for name in dir(self._definition.cls) if not name.startswith("__"))})
 
     def __reduce__(self) -> tuple[object, ...]:
         return _actor_class, (self._definition, self._options)

@@ -39,12 +39,12 @@ class GangMethod:
     def __init__(self, methods: Sequence[ActorMethod]) -> None:
         self._methods = methods
 
-    def remote(self, *args: Any, **kwargs: Any) -> list[Any]:
+    def remote(self, /, *args: Any, **kwargs: Any) -> list[Any]:
         """Call every rank with the same arguments, which are encoded once."""
         packed = self._methods[0]._pack(args, kwargs)
         return [method._send(*packed) for method in self._methods]
 
-    def scatter(self, values: Iterable[Any], *args: Any, **kwargs: Any) -> list[Any]:
+    def scatter(self, values: Iterable[Any], /, *args: Any, **kwargs: Any) -> list[Any]:
         """Call each rank with its own element of values as the first argument."""
         values = list(values)
         if len(values) != len(self._methods):
@@ -117,7 +117,7 @@ class GangClass(Generic[T]):
         dimensions = [Dimension(name=name, size=size) for name, size in self._dimensions.items()]
         self._shape = GangShape(size=math.prod(sizes), dimensions=dimensions, within_node=within_node)
 
-    def remote(self, *args: Any, **kwargs: Any) -> Gang[T]:
+    def remote(self, /, *args: Any, **kwargs: Any) -> Gang[T]:
         """Start all ranks with these constructor arguments, and return without waiting for them."""
         runtime = _current.runtime()
         spec, known, held = self._class._describe(runtime, args, kwargs)

@@ -79,7 +79,7 @@ class RemoteFunction(Generic[R]):
         self._plan: _Plan | None = None
         functools.update_wrapper(self, definition.function, updated=())
 
-    def remote(self, *args: Any, **kwargs: Any) -> Any:
+    def remote(self, /, *args: Any, **kwargs: Any) -> Any:
         """Start a task. Return a ref, a list of refs for `num_returns`, or for a generator an ObjectRefGenerator."""
         runtime, plan, keywords = _current.runtime(), self._plan, tuple(kwargs)
         if plan is None or plan.runtime is not runtime:

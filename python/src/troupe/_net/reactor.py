@@ -43,7 +43,7 @@ class Reactor:
         self.lock = threading.RLock()
         self.is_locked_here: Callable[[], bool] = self.lock._is_owned  # type: ignore[attr-defined]
         self.closed = False
-        self._poller: Any = descriptors.private(select.epoll) if sys.platform == "linux" else select.poll()
+        self._poller: Any = select.epoll() if sys.platform == "linux" else select.poll()
         self._poll_units = 1 if sys.platform == "linux" else 1000
         self._handlers: dict[int, Callable[[int], None]] = {}
         self._closers: dict[int, Action] = {}
@@ -187,6 +187,13 @@ class Reactor:
             self._timers.clear()
             if sys.platform == "linux":
                 self._poller.close()
+
+    def disown(self) -> None:
+        """Make the copy in a forked child inert. It shares its poller with the parent, so it must change nothing."""
+        self.closed = True
+        self.lock._at_fork_reinit()  # type: ignore[attr-defined]
+        if sys.platform == "linux":
+            self._poller.close()
 
     def _poll(self, timeout: float) -> list[tuple[int, int]]:
         try:
