@@ -146,12 +146,17 @@ func TestABrokenConnectionToALiveWorkerIsMadeAgain(t *testing.T) {
 	a := connect(t, CallerConfig{Grace: time.Hour}, w.record)
 	running := send(a, request("gate"))
 	w.awaitStarts(t, 1)
+	send(a, request("given up on"))
+	if err := a.Flush(frametest.Context(t)); err != nil {
+		t.Fatal(err)
+	}
 	a.mu.Lock()
 	a.link.conn.Close()
 	a.mu.Unlock()
 	wantFailure(t, running, troupev1.Failure_KIND_ACTOR_UNAVAILABLE, true)
 	close(w.gate)
 	wantValue(t, send(a, request("later")), "later")
+	w.wantLog(t, "gate", "later")
 }
 
 func TestAnotherIncarnationAtTheAddressRunsNothing(t *testing.T) {

@@ -216,7 +216,7 @@ func (a *Actor) dial(ctx context.Context, record *troupev1.Actor, firstContact b
 func (a *Actor) connect(ctx context.Context, record *troupev1.Actor, firstContact bool) (*frame.Conn, *troupev1.CallWelcome, error) {
 	var cause error
 	if firstContact {
-		conn, welcome, err := a.greet(ctx, record)
+		conn, welcome, err := a.greet(ctx, record, !firstContact)
 		if err == nil || isRefusal(err) {
 			return conn, welcome, err
 		}
@@ -231,7 +231,7 @@ func (a *Actor) connect(ctx context.Context, record *troupev1.Actor, firstContac
 		case <-ctx.Done():
 			return nil, nil, fmt.Errorf("it has not answered for %v, and the head has not said why: %w", a.caller.config.Patience, cmp.Or(cause, ctx.Err()))
 		}
-		conn, welcome, err := a.greet(ctx, record)
+		conn, welcome, err := a.greet(ctx, record, !firstContact)
 		if err == nil || isRefusal(err) {
 			return conn, welcome, err
 		}
@@ -245,13 +245,14 @@ func isRefusal(err error) bool {
 	return credentials.IsForeign(err) || failure.From(err, 0).GetKind() == troupev1.Failure_KIND_REFUSED
 }
 
-func (a *Actor) greet(ctx context.Context, record *troupev1.Actor) (*frame.Conn, *troupev1.CallWelcome, error) {
+func (a *Actor) greet(ctx context.Context, record *troupev1.Actor, reconnects bool) (*frame.Conn, *troupev1.CallWelcome, error) {
 	hello := &troupev1.CallHello{
 		ProtocolVersion: version.Protocol,
 		ActorId:         a.id,
 		Incarnation:     record.GetIncarnation(),
 		CallerId:        a.caller.id[:],
 		HoldsLease:      a.options.HoldsLease,
+		Reconnects:      reconnects,
 	}
 	answer := new(troupev1.CallFrame)
 	conn, err := frame.Greet(ctx, record.GetEndpoint(), a.caller.config.Credentials, &troupev1.CallFrame{Kind: &troupev1.CallFrame_Hello{Hello: hello}}, answer)

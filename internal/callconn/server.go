@@ -91,7 +91,7 @@ func (s *server) serveConn(conn *frame.Conn, first *troupev1.CallFrame) {
 		s.OnLease(true)
 		defer s.OnLease(false)
 	}
-	session := s.admit(conn, hello.GetCallerId())
+	session := s.admit(conn, hello)
 	welcome := &troupev1.CallWelcome{MaxCalls: uint32(s.maxCalls), MaxBytes: creditBytes}
 	sendControl(conn, &troupev1.CallFrame{Kind: &troupev1.CallFrame_Welcome{Welcome: welcome}})
 	go session.read() // A reader may be kept by a method for ever.
@@ -112,17 +112,18 @@ func (s *server) check(hello *troupev1.CallHello) *troupev1.Failure {
 	return nil
 }
 
-func (s *server) admit(conn *frame.Conn, callerID []byte) *session {
+func (s *server) admit(conn *frame.Conn, hello *troupev1.CallHello) *session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for old := range s.sessions {
-		// This caller has been told that those calls failed, and its next ones must not run before them.
-		if old.ended && bytes.Equal(old.callerID, callerID) {
+		if hello.GetReconnects() && bytes.Equal(old.callerID, hello.GetCallerId()) {
+			old.replaced = true
+			old.conn.Close()
 			old.dropQueued()
 		}
 	}
 	admitted := &session{
-		server: s, conn: conn, callerID: callerID, gone: make(chan struct{}),
+		server: s, conn: conn, callerID: hello.GetCallerId(), gone: make(chan struct{}),
 		calls: map[uint64]*Invocation{}, unacked: map[uint64][]Hold{},
 	}
 	s.sessions[admitted] = struct{}{}

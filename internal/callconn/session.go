@@ -10,6 +10,7 @@ import (
 
 var (
 	errOverdrawn = errors.New("the caller sent a call without credit")
+	errReplaced  = errors.New("the caller has connected again")
 	errRepeated  = errors.New("the caller repeated the id of an outstanding call")
 )
 
@@ -28,6 +29,7 @@ type session struct {
 	unacked  map[uint64][]Hold // By call, oldest first.
 	enlisted bool
 	ended    bool
+	replaced bool // Its caller has connected again, so calls that are still to be read must not run.
 }
 
 // read takes frames until the connection ends, or another goroutine has become the reader.
@@ -90,6 +92,9 @@ func (s *session) enqueue(invocation *Invocation) error {
 	invocation.session, invocation.bytes = s, inlineBytes(invocation.Arguments)
 	s.server.mu.Lock()
 	defer s.server.mu.Unlock()
+	if s.replaced {
+		return errReplaced
+	}
 	if len(s.calls) >= s.server.maxCalls || s.bytes > creditBytes {
 		return errOverdrawn
 	}

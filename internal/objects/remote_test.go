@@ -1,12 +1,15 @@
 package objects
 
 import (
+	"context"
+	"math/rand/v2"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/troupe-runtime/troupe/internal/credentials/credentialstest"
 	"github.com/troupe-runtime/troupe/internal/frame/frametest"
+	"github.com/troupe-runtime/troupe/internal/limits"
 	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
 
@@ -105,4 +108,32 @@ func TestANodeThatAnswersPingsMayTakeAsLongAsItLikes(t *testing.T) {
 		check(t, owner.Deliver(frametest.Context(t), ref.GetId(), raw(1), nil))
 	})
 	wantValue(t, other.dial(t, "reader"), ref, raw(1))
+}
+
+func TestUnderPressureAndImpatienceValuesStayWholeAndNothingLeaks(t *testing.T) {
+	config := Config{Capacity: 6 * mib, Patience: time.Minute}
+	nodes := []*node{startNode(t, "n1", config), startNode(t, "n2", config)}
+	values := []*troupev1.Value{raw(10), raw(limits.InlineBytes + 1), raw(limits.InlineBytes + 2), raw(mib)}
+	var users sync.WaitGroup
+	for user := range 4 {
+		writer, reader := nodes[user%2].dial(t, "writer"), nodes[user/2].dial(t, "reader")
+		random := rand.New(rand.NewPCG(uint64(user), 0))
+		users.Go(func() {
+			for range 40 {
+				ctx, cancel := context.WithTimeout(t.Context(), time.Duration(random.IntN(3000))*time.Microsecond)
+				value := values[random.IntN(len(values))]
+				if object, err := writer.Put(ctx, value); err == nil {
+					_, hold, _ := reader.Get(ctx, object.Ref())
+					hold.Release()
+					wantValue(t, reader, object.Ref(), value)
+					object.Release()
+				}
+				cancel()
+			}
+		})
+	}
+	users.Wait()
+	for _, n := range nodes {
+		n.awaitEmpty(t)
+	}
 }

@@ -248,7 +248,10 @@ type CallHello struct {
 	// Whether results may be pickled. Otherwise they are raw, protobuf or CBOR.
 	ReadsPickle bool `protobuf:"varint,5,opt,name=reads_pickle,json=readsPickle,proto3" json:"reads_pickle,omitempty"`
 	// Set by the one caller that leased a task worker. The worker ends when this connection does.
-	HoldsLease    bool `protobuf:"varint,6,opt,name=holds_lease,json=holdsLease,proto3" json:"holds_lease,omitempty"`
+	HoldsLease bool `protobuf:"varint,6,opt,name=holds_lease,json=holdsLease,proto3" json:"holds_lease,omitempty"`
+	// Set when this caller's earlier connection to this incarnation broke. The worker ends that one and drops its
+	// queued calls, which the caller has given up on and which must not run after the calls that follow.
+	Reconnects    bool `protobuf:"varint,7,opt,name=reconnects,proto3" json:"reconnects,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -321,6 +324,13 @@ func (x *CallHello) GetReadsPickle() bool {
 func (x *CallHello) GetHoldsLease() bool {
 	if x != nil {
 		return x.HoldsLease
+	}
+	return false
+}
+
+func (x *CallHello) GetReconnects() bool {
+	if x != nil {
+		return x.Reconnects
 	}
 	return false
 }
@@ -817,7 +827,7 @@ const file_troupe_v1_call_proto_rawDesc = "" +
 	"\x05hello\x18\a \x01(\v2\x14.troupe.v1.CallHelloH\x00R\x05hello\x122\n" +
 	"\awelcome\x18\b \x01(\v2\x16.troupe.v1.CallWelcomeH\x00R\awelcome\x12.\n" +
 	"\arefusal\x18\t \x01(\v2\x12.troupe.v1.FailureH\x00R\arefusalB\x06\n" +
-	"\x04kind\"\xd4\x01\n" +
+	"\x04kind\"\xf4\x01\n" +
 	"\tCallHello\x12)\n" +
 	"\x10protocol_version\x18\x01 \x01(\rR\x0fprotocolVersion\x12\x19\n" +
 	"\bactor_id\x18\x02 \x01(\tR\aactorId\x12 \n" +
@@ -825,7 +835,10 @@ const file_troupe_v1_call_proto_rawDesc = "" +
 	"\tcaller_id\x18\x04 \x01(\fR\bcallerId\x12!\n" +
 	"\freads_pickle\x18\x05 \x01(\bR\vreadsPickle\x12\x1f\n" +
 	"\vholds_lease\x18\x06 \x01(\bR\n" +
-	"holdsLease\"G\n" +
+	"holdsLease\x12\x1e\n" +
+	"\n" +
+	"reconnects\x18\a \x01(\bR\n" +
+	"reconnects\"G\n" +
 	"\vCallWelcome\x12\x1b\n" +
 	"\tmax_calls\x18\x01 \x01(\rR\bmaxCalls\x12\x1b\n" +
 	"\tmax_bytes\x18\x02 \x01(\x04R\bmaxBytes\"\xc5\x01\n" +

@@ -337,8 +337,8 @@ func (x *Value) GetContains() []*ObjectRef {
 // Names an object and the node that keeps it.
 type ObjectRef struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Minted by the process that made the object, at most 64 bytes. The result of a call is named by
-	// CallHello.caller_id followed by Call.id as eight big-endian bytes.
+	// Minted by the process that made the object, at most 64 bytes. A caller declares a call's result under
+	// CallHello.caller_id followed by Call.id as eight big-endian bytes; a worker gives a large result an id of its own.
 	Id []byte `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// The node connection of the agent that keeps the object.
 	Home          *Endpoint `protobuf:"bytes,2,opt,name=home,proto3" json:"home,omitempty"`
