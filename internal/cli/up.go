@@ -195,7 +195,7 @@ func (a *app) embeddedCommand() *cobra.Command {
 		Hidden:  true,
 		Args:    arguments(),
 		RunE: func(*cobra.Command, []string) error {
-			err := local.ServePipe(os.Stdin, os.Stdout, local.Config{})
+			err := local.ServePipe(os.Stdin, os.Stdout)
 			if errors.Is(err, local.ErrBadRequest) {
 				return badInput(err)
 			}

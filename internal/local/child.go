@@ -40,7 +40,7 @@ func runChild() (exitStatus int) {
 	syscall.CloseOnExec(childFD)
 	_ = os.WriteFile("/proc/self/comm", []byte("troupe-local"), 0) // Otherwise top shows "exe".
 	driver := os.NewFile(childFD, "driver")
-	err := servePipe(driver, driver, Config{}, func(lines *json.Decoder, code *codestore.Store) error {
+	err := servePipe(driver, driver, func(lines *json.Decoder, code *codestore.Store) error {
 		var hash string
 		if err := lines.Decode(&hash); err != nil {
 			return fmt.Errorf("the driver has gone: %w", err)

@@ -15,7 +15,6 @@ import (
 	"strconv"
 
 	"golang.org/x/sync/errgroup"
-	"google.golang.org/grpc"
 
 	"github.com/troupe-runtime/troupe/internal/agent"
 	"github.com/troupe-runtime/troupe/internal/agent/statedir"
@@ -39,8 +38,6 @@ type Config struct {
 	Listener    net.Listener
 	Credentials *credentials.Credentials
 
-	// Services, if set, registers services on the head in place of the gateway. It is given the head's unix address.
-	Services func(server *grpc.Server, address string)
 	// Ready is called once all nodes are alive.
 	Ready func(Info)
 	// Logger defaults to one that writes only errors, to stderr.
@@ -143,13 +140,7 @@ func (c *cluster) serve(ctx context.Context, listeners []net.Listener, nodes []a
 		Code:        c.code,
 		Credentials: c.Credentials,
 		Logger:      c.Logger,
-		Services: func(server *grpc.Server) {
-			if c.Services != nil {
-				c.Services(server, c.unixAddress)
-			} else {
-				calls.Register(server)
-			}
-		},
+		Services:    calls.Register,
 	})
 	// The head outlasts the agents, so that it can tell clients how their actors ended.
 	headCtx, stopHead := context.WithCancel(context.WithoutCancel(ctx))

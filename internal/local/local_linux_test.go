@@ -44,7 +44,7 @@ func TestMain(m *testing.M) {
 			err = cluster.Close()
 		}
 	case "pipe":
-		err = ServePipe(os.Stdin, os.Stdout, Config{})
+		err = ServePipe(os.Stdin, os.Stdout)
 	case "worker":
 		fmt.Print("shipped")
 	}

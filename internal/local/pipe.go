@@ -36,21 +36,22 @@ type requestedNode struct {
 var ErrBadRequest = errors.New("bad description of the nodes")
 
 // ServePipe gives this process over to the cluster of the driver at the other end of a pipe. It reads one line of JSON,
-// {"nodes": [{"name", "cpus", "gpus", "memory", "resources", "labels"}]}, in place of config.Nodes; writes [Info] as one
+// {"nodes": [{"name", "cpus", "gpus", "memory", "resources", "labels"}]}; writes [Info] as one
 // line once the nodes are alive; and returns when in ends or on SIGTERM. The terminal's signals are the driver's to handle.
-func ServePipe(in io.Reader, out io.Writer, config Config) error {
-	return servePipe(in, out, config, nil)
-}
+func ServePipe(in io.Reader, out io.Writer) error { return servePipe(in, out, nil) }
 
 // servePipe lets seed, if there is one, read on from the pipe.
-func servePipe(in io.Reader, out io.Writer, config Config, seed func(*json.Decoder, *codestore.Store) error) error {
+func servePipe(in io.Reader, out io.Writer, seed func(*json.Decoder, *codestore.Store) error) error {
 	_, _ = syscall.Setsid() // It fails if the driver has seen to that.
 	signal.Ignore(syscall.SIGINT, syscall.SIGHUP)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // Writing to a dead driver's stderr must not cut the clean-up short.
 
 	lines := json.NewDecoder(io.LimitReader(in, maxRequestBytes))
 	lines.DisallowUnknownFields()
-	var asked request
+	var (
+		asked  request
+		config Config
+	)
 	err := lines.Decode(&asked)
 	if err == nil {
 		config.Nodes, err = dealGPUs(asked.Nodes, realGPUs, os.Stderr)
