@@ -116,8 +116,12 @@ func (h *Head) lead(ctx context.Context) error {
 			return err
 		}
 		h.setReign(r)
+		began := time.Now()
 		last = r.run()
 		h.setReign(nil)
+		if !errors.Is(last, store.ErrNotLeader) && ctx.Err() == nil {
+			time.Sleep(storeRetry - time.Since(began)) // What ended this reign may end the next as quickly.
+		}
 	}
 	return nil
 }

@@ -5,8 +5,6 @@ import (
 	"runtime"
 	"slices"
 
-	"google.golang.org/grpc/status"
-
 	"github.com/troupe-runtime/troupe/internal/head/core"
 	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
@@ -14,7 +12,7 @@ import (
 // pageSize is how many entries are read from the core before others get their turn.
 const pageSize = 128
 
-// list reads a list page by page. Each entry is whole, but they are not all of one moment.
+// list answers with what collect finds, once that is committed.
 func list[Request, Entry any](
 	ctx context.Context, h *Head, req Request,
 	find func(*core.Core, Request) (core.Listing, error), fetch func(*core.Core, string) *Entry,
@@ -23,8 +21,16 @@ func list[Request, Entry any](
 	if err != nil {
 		return nil, err
 	}
+	entries, err := collect(r, req, find, fetch)
+	return entries, r.read(func(*core.Core) error { return err })
+}
+
+// collect reads a list page by page. Each entry is whole, but they are not all of one moment.
+func collect[Request, Entry any](
+	r *reign, req Request, find func(*core.Core, Request) (core.Listing, error), fetch func(*core.Core, string) *Entry,
+) ([]*Entry, error) {
 	var listing core.Listing
-	if err := r.read(func(c *core.Core) (err error) {
+	if _, err := r.apply(func(c *core.Core) (err error) {
 		listing, err = find(c, req)
 		return err
 	}); err != nil {
@@ -32,9 +38,6 @@ func list[Request, Entry any](
 	}
 	entries := make([]*Entry, 0, len(listing))
 	for page := range slices.Chunk(listing.Keys(), pageSize) {
-		if err := ctx.Err(); err != nil {
-			return nil, status.FromContextError(err).Err()
-		}
 		if _, err := r.apply(func(c *core.Core) error {
 			for _, key := range page {
 				if entry := fetch(c, key); entry != nil {
@@ -47,8 +50,7 @@ func list[Request, Entry any](
 		}
 		runtime.Gosched() // A mutex favours the goroutine that is running over the one that it woke.
 	}
-	// One wait at the end covers all that the pages saw.
-	return entries, r.read(func(*core.Core) error { return nil })
+	return entries, nil
 }
 
 func (s controlService) ListNodes(ctx context.Context, req *pb.ListNodesRequest) (*pb.ListNodesResponse, error) {

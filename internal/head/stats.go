@@ -1,7 +1,6 @@
 package head
 
 import (
-	"context"
 	"maps"
 	"sync"
 	"sync/atomic"
@@ -82,7 +81,7 @@ func (c *counters) snapshot() Stats {
 	return stats
 }
 
-// Stats walks the whole cluster, and is meant to be called every few seconds at most.
+// Stats walks the whole cluster, and is meant to be called every few seconds at most. It never waits for the disk.
 func (h *Head) Stats() Stats {
 	stats := h.counters.snapshot()
 	stats.CodeBytes = h.config.Code.UsedBytes()
@@ -90,7 +89,7 @@ func (h *Head) Stats() Stats {
 	if r == nil {
 		return stats
 	}
-	nodes, err := list(context.Background(), h, &pb.ListNodesRequest{}, (*core.Core).ListNodes, (*core.Core).Node)
+	nodes, err := collect(r, &pb.ListNodesRequest{}, (*core.Core).ListNodes, (*core.Core).Node)
 	if err != nil {
 		return stats
 	}

@@ -235,8 +235,6 @@ func (c *Core) restoreGang(g *gang, workers map[string]*statev1.Worker) error {
 	case g.workers == 0:
 		c.vacated(g)
 		return nil
-	case g.Lease == pb.LeaseState_LEASE_STATE_PARKED:
-		return nil
 	}
 	return c.restoreWorkers(g, request)
 }
@@ -245,6 +243,9 @@ func (c *Core) restoreGang(g *gang, workers map[string]*statev1.Worker) error {
 func (c *Core) restoreWorkers(g *gang, request scheduler.Gang) error {
 	if g.Phase != statev1.Gang_PHASE_RUNNING {
 		c.awaitWorkers(g)
+	}
+	if g.Lease == pb.LeaseState_LEASE_STATE_PARKED {
+		return nil
 	}
 	slots := make([]scheduler.Slot, len(g.ranks))
 	together := false

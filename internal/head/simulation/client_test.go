@@ -1,0 +1,263 @@
+package simulation
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/troupe-runtime/troupe/internal/head/core"
+	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// clients are all drivers and operators. They remember the ids that they minted, whatever came of them.
+type clients struct {
+	*world
+	minted                int
+	drivers               []*driver
+	groups, gangs, claims []string
+}
+
+type driver struct {
+	job     string
+	term    uint64 // of its stream
+	session core.Session
+	gone    bool
+}
+
+func (c *clients) mint(prefix string, into *[]string) string {
+	c.minted++
+	id := fmt.Sprint(prefix, c.minted, "-")
+	*into = append(*into, id)
+	return id
+}
+
+// request sends a request that may be lost, late or repeated. If the head accepts it, and once
+// that is committed, acknowledged is called; it may be nil.
+func request[Request, Response any](c *clients, method func(*core.Core, Request) (Response, error), req Request, acknowledged func(Response)) {
+	deliver := func() {
+		c.head.event(c.head.term, func(k *core.Core) {
+			resp, err := method(k, req)
+			c.note("%T %v: %v", req, req, status.Code(err))
+			if code := status.Code(err); code == codes.Unknown || code == codes.Internal {
+				c.fail("%T failed with %v", req, err)
+			}
+			if err == nil && acknowledged != nil {
+				c.head.answers = append(c.head.answers, func() { acknowledged(resp) })
+			}
+		})
+	}
+	if !c.mishap(20) {
+		c.after(c.latency(), deliver)
+	}
+	for c.mishap(5) {
+		c.after(c.upTo(maxOutage), deliver)
+	}
+}
+
+func (c *clients) act() {
+	pick(c.world, []func(){
+		c.startDriver, c.endDriver, c.createGroup, c.createGroup, c.createGroup, c.removeGroup, c.resizeGroup, c.claim,
+		c.spawn, c.spawn, c.spawn, c.spawn, c.spawn, c.spawn, c.kill, c.setLease, c.setLease, c.drain, pick(c.world, c.agents).endWorker,
+	})()
+}
+
+func (c *clients) startDriver() {
+	d := &driver{job: fmt.Sprint("job", len(c.drivers))}
+	c.drivers = append(c.drivers, d)
+	c.hold(d)
+}
+
+// hold keeps a driver's stream open under whichever head leads.
+func (c *clients) hold(d *driver) {
+	h := c.head
+	if d.gone {
+		return
+	}
+	if d.term != h.term && h.core != nil {
+		h.sessions++
+		d.term, d.session = h.term, h.sessions
+		session := d.session
+		h.event(d.term, func(k *core.Core) {
+			if err := k.OpenJob(session, &pb.RunJobRequest{JobId: d.job}); err != nil && !d.gone {
+				c.fail("a driver that never let go lost its job: %v", err)
+			}
+		})
+	}
+	c.after(2*time.Second, func() { c.hold(d) })
+}
+
+func (c *clients) endDriver() {
+	if d := pick(c.world, c.drivers); d != nil && c.oneIn(2) {
+		c.end(d)
+	}
+}
+
+func (c *clients) end(d *driver) {
+	d.gone = true
+	c.judge.mayEnd[d.job] = true
+	if c.oneIn(2) {
+		request(c, (*core.Core).EndJob, &pb.EndJobRequest{JobId: d.job}, nil)
+	}
+	c.after(c.latency(), func() { c.head.event(d.term, func(k *core.Core) { k.DriverLeft(d.session, d.job) }) })
+}
+
+// caller is a client with no job, a driver, or a worker, which may have been replaced without knowing it.
+func (c *clients) caller() *pb.Caller {
+	a := pick(c.world, c.agents)
+	caller := &pb.Caller{Node: a.Node.Name}
+	if w := pick(c.world, a.Workers()); w != nil && c.oneIn(3) {
+		caller.JobId, caller.ActorId, caller.Incarnation = w.Assignment.Creator.JobId, w.Assignment.ActorId, w.Assignment.Incarnation
+	} else if d := pick(c.world, c.drivers); d != nil && !c.oneIn(3) {
+		caller.JobId = d.job
+	}
+	return caller
+}
+
+func (c *clients) name() string { return pick(c.world, []string{"", "", "", "", "", "x", "y"}) }
+
+func (c *clients) resources() *pb.Resources {
+	return pick(c.world, []*pb.Resources{{Gpu: 1}, {Gpu: 1, Cpu: 1}, {Gpu: 2}, {Gpu: 0.5}, {Gpu: 0.25}, {Cpu: 1}, {Cpu: 2}})
+}
+
+func (c *clients) where() *pb.NodeConstraint {
+	switch c.rand.IntN(8) {
+	case 0:
+		return &pb.NodeConstraint{Pin: &pb.NodeConstraint_CallerNode{CallerNode: true}}
+	case 1:
+		return &pb.NodeConstraint{Pin: &pb.NodeConstraint_Node{Node: pick(c.world, c.agents).Node.Name}}
+	default:
+		return nil
+	}
+}
+
+func (c *clients) bundles(atLeast int) (bundles []*pb.Bundle) {
+	for range atLeast + c.rand.IntN(2) {
+		bundles = append(bundles, &pb.Bundle{Resources: c.resources(), Where: c.where(), Count: c.rand.Uint32N(3)})
+	}
+	return bundles
+}
+
+// recent favours the latest ids, which are the likeliest to stand for something.
+func (c *clients) recent(ids []string) string { return pick(c.world, ids[max(len(ids)-4, 0):]) }
+
+func (c *clients) createGroup() {
+	req := &pb.CreateGroupRequest{Caller: c.caller(), Id: c.mint("group", &c.groups), Spec: &pb.GroupSpec{
+		Name: c.name(), Bundles: c.bundles(1), Strategy: pb.Strategy(c.rand.IntN(5)), Priority: c.rand.Int32N(2),
+		Detached: c.oneIn(4), WaitForNodes: c.oneIn(4), FailOnLoss: c.oneIn(4),
+	}}
+	c.judge.groupRequests[req.Id] = req
+	request(c, (*core.Core).CreateGroup, req, func(*pb.CreateGroupResponse) { c.judge.acknowledged(req.Id) })
+}
+
+func (c *clients) removeGroup() { c.removeGroupByID(pick(c.world, c.groups)) }
+
+func (c *clients) removeGroupByID(id string) {
+	c.judge.mayEnd[id] = true
+	request(c, (*core.Core).RemoveGroup, &pb.RemoveGroupRequest{Id: id}, func(*pb.RemoveGroupResponse) { c.judge.removed[id] = true })
+}
+
+func (c *clients) resizeGroup() {
+	req := &pb.ResizeGroupRequest{Id: c.recent(c.groups), Keep: 1 + c.rand.Uint32N(2), Add: c.bundles(0)}
+	c.judge.resized[req.Id] = true
+	request(c, (*core.Core).ResizeGroup, req, nil)
+}
+
+func (c *clients) claim() {
+	if c.oneIn(4) {
+		request(c, (*core.Core).ReleaseClaim, &pb.ReleaseClaimRequest{Id: pick(c.world, c.claims)}, nil)
+		return
+	}
+	req := &pb.ClaimBundleRequest{Caller: c.caller(), Id: c.mint("claim", &c.claims), GroupId: c.recent(c.groups)}
+	c.judge.claimed[req.GroupId] = true
+	request(c, (*core.Core).ClaimBundle, req, nil)
+}
+
+func (c *clients) spawn() {
+	spec := &pb.ActorSpec{
+		Name: c.name(), Launch: &pb.Launch{Argv: [][]byte{[]byte("worker")}}, Placement: &pb.ActorPlacement{Where: c.where()},
+		Detached: c.oneIn(4), MaxRestarts: c.rand.Int32N(4) - 1,
+	}
+	if c.oneIn(2) {
+		spec.Launch.Service = &pb.Service{}
+	}
+	if !c.oneIn(3) {
+		spec.Resources = c.resources()
+	}
+	if group := c.recent(c.groups); group != "" && !c.oneIn(3) {
+		spec.Placement = &pb.ActorPlacement{GroupId: group, WholeBundle: c.oneIn(5), Selection: pick(c.world, [][]uint32{nil, nil, {0}, {1}, {1, 0}})}
+	}
+	caller, id := c.caller(), c.mint("actor", &c.gangs)
+	if c.judge.pins[id] = spec.Placement.Where; spec.Placement.Where.GetCallerNode() {
+		c.judge.pins[id] = &pb.NodeConstraint{Pin: &pb.NodeConstraint_Node{Node: caller.Node}}
+	}
+	switch c.rand.IntN(4) {
+	case 0, 1:
+		req := &pb.SpawnGangRequest{Caller: caller, Id: id, Spec: spec, Shape: &pb.GangShape{Size: 1 + c.rand.Uint32N(3)}}
+		request(c, (*core.Core).SpawnGang, req, func(resp *pb.SpawnGangResponse) { c.judge.acknowledged(resp.Gang.Ranks[0].Id) })
+		return
+	case 2:
+		spec.TaskWorker, spec.Name, spec.Detached, spec.MaxRestarts = true, "", false, 0
+	}
+	request(c, (*core.Core).SpawnActor, &pb.SpawnActorRequest{Caller: caller, Id: id, Spec: spec}, func(*pb.SpawnActorResponse) { c.judge.acknowledged(id) })
+}
+
+func (c *clients) kill() {
+	if id := pick(c.world, c.gangs); c.oneIn(3) {
+		c.judge.mayEnd[id] = true
+		request(c, (*core.Core).KillActor, &pb.KillActorRequest{Id: id, OnlyIncarnation: 1 + c.rand.Uint32N(2)}, nil)
+	} else {
+		c.killByID(id)
+	}
+}
+
+func (c *clients) killByID(id string) {
+	c.judge.mayEnd[id] = true
+	request(c, (*core.Core).KillActor, &pb.KillActorRequest{Id: id}, func(*pb.KillActorResponse) { c.judge.removed[id] = true })
+}
+
+func (c *clients) setLease() {
+	for _, w := range pick(c.world, c.agents).Workers() {
+		if w.Assignment.Spec.TaskWorker {
+			request(c, (*core.Core).SetLease, &pb.SetLeaseRequest{ActorId: w.Assignment.ActorId, State: pb.LeaseState(1 + c.rand.IntN(3))}, nil)
+		}
+	}
+}
+
+func (c *clients) drain() {
+	req := &pb.DrainNodeRequest{Name: pick(c.world, c.agents).Node.Name, Undo: !c.oneIn(3)}
+	if !req.Undo && c.oneIn(2) {
+		req.EvictAfter = durationpb.New(c.upTo(3 * time.Second))
+	}
+	request(c, (*core.Core).DrainNode, req, nil)
+}
+
+// mendNodes is the operator who comes after the storm, once the agents are back.
+func (c *clients) mendNodes() {
+	c.await(c.judge.absent)
+	for _, a := range c.agents {
+		request(c, (*core.Core).DrainNode, &pb.DrainNodeRequest{Name: a.Node.Name, Undo: true}, nil)
+		for _, g := range a.Node.Gpus {
+			request(c, (*core.Core).RestoreGpu, &pb.RestoreGpuRequest{Node: a.Node.Name, Index: g.Index}, nil)
+		}
+	}
+}
+
+// removeAll ends the drivers, and removes only what is detached. The rest must follow by itself.
+func (c *clients) removeAll() {
+	for _, d := range c.drivers {
+		c.end(d)
+	}
+	for _, g := range c.judge.last.groups {
+		if g.Spec.Detached && g.State != pb.Group_STATE_REMOVED {
+			c.removeGroupByID(g.Id)
+		}
+	}
+	for _, a := range c.judge.last.actors {
+		if a.Detached && a.State != pb.Actor_STATE_DEAD {
+			c.killByID(gangOf(a))
+		}
+	}
+}

@@ -1,0 +1,14 @@
+// Package simulation holds only tests: a deterministic simulation of the head's real core, with
+// model agents and clients.
+//
+// One seed decides all that happens. First come faults: heads, agents, workers, drivers and GPUs
+// fail, links are cut, processes stall, and messages are lost, late or repeated. After every commit
+// no device is overbooked, no group is half placed, no pin is broken, and nothing acknowledged is
+// lost. Then comes calm, in which all that fits must be placed, and at last everything is removed,
+// after which nothing may be left.
+//
+//	go test ./internal/head/simulation                            a few hundred seeds
+//	go test ./internal/head/simulation -seeds 100000 -timeout 0   any number
+//	go test ./internal/head/simulation -seed 17 -v -run Promises  one that failed, with its story
+//	go test ./internal/head/simulation -mutate -v -run Mutant     plant bugs in a copy of the core
+package simulation

@@ -1,0 +1,240 @@
+package simulation
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/troupe-runtime/troupe/internal/head/core"
+	"github.com/troupe-runtime/troupe/internal/head/standin"
+	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// A judge holds the core to its promises. It sees only what users and agents do.
+type judge struct {
+	*world
+	last view // as of the latest commit
+
+	// What clients have asked, by id.
+	groupRequests                     map[string]*pb.CreateGroupRequest
+	pins                              map[string]*pb.NodeConstraint // of actors
+	mayEnd, removed, resized, claimed map[string]bool
+
+	ran map[string]*standin.Worker // by actor and incarnation
+}
+
+// A view is all groups and actors, without the reasons for which they wait.
+type view struct {
+	groups []*pb.Group
+	actors []*pb.Actor
+	group  map[string]*pb.Group
+	actor  map[string]*pb.Actor
+}
+
+func newJudge(w *world) judge {
+	return judge{
+		world: w, groupRequests: map[string]*pb.CreateGroupRequest{}, pins: map[string]*pb.NodeConstraint{}, ran: map[string]*standin.Worker{},
+		mayEnd: map[string]bool{}, removed: map[string]bool{}, resized: map[string]bool{}, claimed: map[string]bool{},
+	}
+}
+
+func look(c *core.Core) view {
+	v := view{group: map[string]*pb.Group{}, actor: map[string]*pb.Actor{}}
+	groups, _ := c.ListGroups(&pb.ListGroupsRequest{IncludeRemoved: true})
+	for _, id := range groups.Keys() {
+		g := c.Group(id)
+		g.Reason, v.group[id], v.groups = nil, g, append(v.groups, g)
+	}
+	actors, _ := c.ListActors(&pb.ListActorsRequest{IncludeDead: true})
+	for _, id := range actors.Keys() {
+		a := c.Actor(id)
+		a.Reason, v.actor[id], v.actors = nil, a, append(v.actors, a)
+	}
+	return v
+}
+
+func gangOf(a *pb.Actor) string { return cmp.Or(a.GangId, a.Id) }
+
+func (j *judge) acknowledged(id string) {
+	if j.last.group[id] == nil && j.last.actor[id] == nil {
+		j.fail("%s was acknowledged, and is not there", id)
+	}
+}
+
+// restored checks that a new leader has exactly what was committed.
+func (j *judge) restored(c *core.Core) {
+	now := look(c)
+	if len(now.groups) != len(j.last.groups) || len(now.actors) != len(j.last.actors) {
+		j.fail("%d groups and %d actors were committed, but %d and %d are restored", len(j.last.groups), len(j.last.actors), len(now.groups), len(now.actors))
+	}
+	for _, g := range j.last.groups {
+		if !proto.Equal(g, now.group[g.Id]) {
+			j.fail("%v was committed, but is restored as %v", g, now.group[g.Id])
+		}
+	}
+	for _, a := range j.last.actors {
+		if !proto.Equal(a, now.actor[a.Id]) {
+			j.fail("%v was committed, but is restored as %v", a, now.actor[a.Id])
+		}
+	}
+	if err := c.Check(); err != nil {
+		j.fail("after a restore: %v", err)
+	}
+}
+
+// committed checks what must always hold. The ids are those of which watchers are told.
+func (j *judge) committed(c *core.Core, told []string) {
+	if err := c.Check(); err != nil {
+		j.fail("%v", err)
+	}
+	now := look(c)
+	if len(now.groups) < len(j.last.groups) || len(now.actors) < len(j.last.actors) {
+		j.fail("a group or an actor has vanished")
+	}
+	booked, names := ledger{}, map[string]bool{}
+	claimName := func(kind, name string) {
+		if name != "" && names[kind+name] {
+			j.fail("two %ss are named %q", kind, name)
+		}
+		names[kind+name] = true
+	}
+	for _, g := range now.groups {
+		if was := j.last.group[g.Id]; !slices.Contains(told, g.Id) && (g.State != was.GetState() || len(g.Bundles) != len(was.Bundles)) {
+			j.fail("watchers were not told of %v", g)
+		}
+		j.checkGroupEnd(g)
+		if g.State != pb.Group_STATE_REMOVED {
+			claimName("group", g.Spec.Name)
+			j.checkBundles(c, g, booked)
+		}
+	}
+	for _, a := range now.actors {
+		if was := j.last.actor[a.Id]; !slices.Contains(told, a.Id) && (a.State != was.GetState() || a.Incarnation != was.Incarnation) {
+			j.fail("watchers were not told of %v", a)
+		}
+		j.checkActorEnd(a, now)
+		if a.State != pb.Actor_STATE_DEAD {
+			claimName("actor", a.Name)
+		}
+		if a.Endpoint != nil && a.GroupId == "" {
+			j.book(booked, a.NodeId, a.Gpus, a.Resources)
+		}
+	}
+	j.last = now
+	if j.oneIn(10) {
+		j.restored(j.head.restore())
+	}
+}
+
+func (j *judge) checkGroupEnd(g *pb.Group) {
+	ended, req := g.State == pb.Group_STATE_REMOVED, j.groupRequests[g.Id]
+	ownerMayEnd := !g.Spec.Detached && (g.JobId == "" || j.mayEnd[g.JobId])
+	switch {
+	case !ended && (j.removed[g.Id] || j.last.group[g.Id].GetState() == pb.Group_STATE_REMOVED):
+		j.fail("group %s came back after its removal", g.Id)
+	case ended && !j.mayEnd[g.Id] && !ownerMayEnd:
+		j.fail("group %s was lost", g.Id)
+	case g.State == pb.Group_STATE_FAILED && !req.Spec.FailOnLoss:
+		j.fail("group %s failed without having asked to", g.Id)
+	}
+}
+
+func (j *judge) checkBundles(c *core.Core, g *pb.Group, booked ledger) {
+	req, was, asked := j.groupRequests[g.Id], j.last.group[g.Id], expand(g.Spec.Bundles)
+	if !j.resized[g.Id] {
+		asked = expand(req.Spec.Bundles)
+	}
+	whole := len(g.Bundles) == len(asked)
+	if whole != (g.State == pb.Group_STATE_PLACED) {
+		j.fail("group %s is %v with %d of %d bundles", g.Id, g.State, len(g.Bundles), len(asked))
+	}
+	if !whole && len(g.Bundles) > len(was.GetBundles()) && !j.resized[g.Id] && !lostBundles(c, g) {
+		j.fail("group %s is half placed", g.Id)
+	}
+	for _, b := range g.Bundles {
+		where := asked[b.Index].Where
+		if where.GetCallerNode() && b.Node != req.Caller.Node || where.GetNode() != "" && b.Node != where.GetNode() {
+			j.fail("bundle %d of group %s broke its pin and is on %s", b.Index, g.Id, b.Node)
+		}
+		j.book(booked, b.NodeId, b.Gpus, asked[b.Index].Resources)
+	}
+	for _, b := range was.GetBundles() {
+		stays := slices.ContainsFunc(g.Bundles, func(now *pb.PlacedBundle) bool { return now == b || proto.Equal(now, b) })
+		if !stays && g.State != pb.Group_STATE_FAILED && !j.resized[g.Id] && !lostBundles(c, g) && !troubledNode(c.Node(b.Node), b) {
+			j.fail("bundle %d of group %s moved for no reason", b.Index, g.Id)
+		}
+	}
+}
+
+// lostBundles tells a group that was placed and then lost bundles, even in one commit, from one that is half placed.
+func lostBundles(c *core.Core, g *pb.Group) bool {
+	events, _ := c.ListEvents(&pb.ListEventsRequest{Subject: g.Id, Limit: 1})
+	return len(events.Events) == 1 && strings.HasPrefix(events.Events[0].Message, "lost")
+}
+
+func troubledNode(n *pb.Node, b *pb.PlacedBundle) bool {
+	faulty := func(index uint32) bool { return n.Gpus[index].Fault != "" }
+	return n.Id != b.NodeId || n.State != pb.Node_STATE_ALIVE || slices.ContainsFunc(b.Gpus, faulty)
+}
+
+func (j *judge) checkActorEnd(a *pb.Actor, now view) {
+	was, dead := j.last.actor[a.Id], a.State == pb.Actor_STATE_DEAD
+	switch cause := a.Death.GetCause(); {
+	case a.Incarnation < was.GetIncarnation():
+		j.fail("the incarnation of %s went back", a.Id)
+	case !dead && (j.removed[gangOf(a)] || was.GetState() == pb.Actor_STATE_DEAD):
+		j.fail("%s came back after its death", a.Id)
+	case !dead && a.GroupId != "" && now.group[a.GroupId].State >= pb.Group_STATE_FAILED:
+		j.fail("%s outlives its group", a.Id)
+	case dead && a.Death == nil,
+		cause == pb.Death_CAUSE_KILLED && !j.mayEnd[gangOf(a)],
+		cause == pb.Death_CAUSE_OWNER_ENDED && a.Detached:
+		j.fail("%s was lost: %v", a.Id, a.Death)
+	}
+}
+
+func expand(bundles []*pb.Bundle) (each []*pb.Bundle) {
+	for _, b := range bundles {
+		each = append(each, slices.Repeat([]*pb.Bundle{b}, int(max(b.Count, 1)))...)
+	}
+	return each
+}
+
+// A ledger adds up the shares of each device.
+type ledger map[device]float64
+
+type device struct {
+	node  string
+	index uint32
+}
+
+func (j *judge) book(booked ledger, node string, gpus []uint32, r *pb.Resources) {
+	for _, index := range gpus {
+		d := device{node, index}
+		if booked[d] += min(r.GetGpu(), 1); booked[d] > 1 {
+			j.fail("GPU %d of %s is overbooked", index, node)
+		}
+	}
+}
+
+// started checks an agent's processes, which hold their devices until the last of them is gone.
+func (j *judge) started(a *agent) {
+	booked := ledger{}
+	for _, w := range a.Workers() {
+		j.book(booked, a.Node.Id, w.Assignment.Gpus, w.Assignment.Spec.Resources)
+		key := fmt.Sprint(w.Assignment.ActorId, "/", w.Assignment.Incarnation)
+		if first := j.ran[key]; first != nil && first != w {
+			j.fail("%s was started twice", key)
+		}
+		j.ran[key] = w
+		if pin := w.Assignment.Spec.Placement.GetWhere(); pin.GetCallerNode() || pin != nil && pin.GetNode() != a.Node.Name {
+			j.fail("%s broke its pin and is on %s", key, a.Node.Name)
+		}
+		if rank := w.Assignment.Rank; rank.GetRank() > 0 && rank.RendezvousPort == 0 {
+			j.fail("%s was started with no rendezvous", key)
+		}
+	}
+}

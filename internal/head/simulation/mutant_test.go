@@ -1,0 +1,64 @@
+package simulation
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var mutate = flag.Bool("mutate", false, "plant bugs in copies of the core, which takes a build for each")
+
+// Each mutant is a bug that someone could well write: a piece of a file of the core, and what replaces it.
+var mutants = []struct{ name, file, right, wrong string }{
+	{"a GPU is freed when the main process exits", "start.go", "if s.Phase >= pb.WorkerStatus_PHASE_GONE {", "if s.Phase >= pb.WorkerStatus_PHASE_EXITED {"},
+	{"late news of an old incarnation counts", "start.go", " && a.worker.Incarnation == s.Key.Incarnation", ""},
+	{"a stop that was lost is not sent again", "agent.go", "c.stop(n, a.workerKey())", ""},
+	{"a pin is dropped", "convert.go", "Node: b.GetWhere().GetNode(), ", ""},
+	{"a removed id can be used again", "caller.go", "case c.past.buried[id]:", "case false:"},
+	{"a new leader forgets jobs' timers", "restore.go", "c.awaitDriver(c.jobs[id], c.timeouts.LeaderGrace)", ""},
+	{"a new leader forgets what stopping workers hold", "restore.go", "err := c.restoreAlone(a, request)", "err := error(nil)"},
+	{"a lost bundle is not written", "group.go", "return dropped(b.Index) })\n\tc.saveGroup(g)", "return dropped(b.Index) })\n\tc.changed(g.key())"},
+	{"children outlive their creator", "death.go", "range a.owns.gangs.sorted()", "range a.owns.gangs.sorted()[:0]"},
+	{"a waiting gang stays queued when it is killed", "death.go", "c.scheduler.RemoveGang(g.Id)", ""},
+}
+
+func TestEveryMutantIsCaught(t *testing.T) {
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, m := range mutants {
+		original, err := filepath.Abs(filepath.Join("..", "core", m.file))
+		must(err)
+		source, err := os.ReadFile(original)
+		must(err)
+		if strings.Count(string(source), m.right) != 1 {
+			t.Fatalf("%s: %s no longer has %q exactly once", m.name, m.file, m.right)
+		}
+		if !*mutate {
+			continue
+		}
+		dir := t.TempDir()
+		mutated, overlay := filepath.Join(dir, m.file), filepath.Join(dir, "overlay.json")
+		replacements, err := json.Marshal(map[string]any{"Replace": map[string]string{original: mutated}})
+		must(err)
+		must(os.WriteFile(overlay, replacements, 0o600))
+		must(os.WriteFile(mutated, []byte(strings.Replace(string(source), m.right, m.wrong, 1)), 0o600))
+		out, _ := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "-run", "Promises", ".").CombinedOutput()
+		if caught := regexp.MustCompile(`seed \d+, at .{0,100}`).Find(out); caught != nil {
+			t.Logf("%s: %s", m.name, caught)
+		} else {
+			t.Errorf("not caught: %s\n%s", m.name, out)
+		}
+	}
+	if !*mutate {
+		t.Skip("the mutants still apply; -mutate builds and runs them")
+	}
+}
