@@ -27,7 +27,7 @@ groups:
 		"quoted numbers":             swap("0.5", `"0.5"`, "count: 2", "count: ' 2 '", `"1"`, "1", "cpu: 8", "cpu: 8.0"),
 		"sizes":                      swap("80GiB", "80 gib", "80000000000", "80GB"),
 		"built-ins as resources":     swap("gpu: 0.5", "resources: {GPU: .5}"),
-		"anchors and merges":         swap("{gpu: 0.5, count: 2}", "{<<: [&half {<<: *half, gpu: 0.5, count: 9}, *half], count: 2, labels: }"),
+		"anchors and merges":         swap("{gpu: 0.5, count: 2}", "{<<: [&half {<<: *half, gpu: 0.5, count: 9}, *half], count: 2, labels: , node: null}"),
 		"JSON with tabs": "{\n\t\"nodes\": [{\"name\":\"n\",\"count\":2,\"cpu\":8,\"gpu\":4,\"gpu_memory\":\"80GiB\",\"memory\":8e10,\"labels\":{\"rack\":\"1\"}}],\n" +
 			"\t\"groups\": [{\"name\":\"g\",\"strategy\":\"strict_pack\",\"bundles\":[{\"gpu\":0.5,\"count\":2}]}]\n}",
 	} {
@@ -44,7 +44,7 @@ func TestBadPlansAreRefusedWithTheLineAndCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"# nothing":                      "line 1: it is empty",
 		"nodes: a: b":                    "line 1: mapping values are not allowed",
-		"nodes:\n\t- a":                  "line 2: found character that cannot start any token",
+		"nodes:\n\t- a":                  "line 2: found character that cannot start any token: indent with spaces",
 		"\n\nnodes: *a":                  "line 3: unknown anchor",
 		"\nnodes: caf\xe9s ok":           "line 2: invalid",
 		"- a":                            "line 1: a plan must be a mapping",

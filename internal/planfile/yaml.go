@@ -54,6 +54,7 @@ var (
 	// The library counts lines from 0 in these errors, which are its parser's, and from 1 in its scanner's.
 	countsFromZero = regexp.MustCompile(`^did not find expected (key|node content|'-'|','|<document)`)
 	unknownAnchor  = regexp.MustCompile(`^unknown anchor '(.*)'`)
+	tabIndent      = regexp.MustCompile(`(?m)^ *\t`)
 	notText        = regexp.MustCompile(`[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\x{fffd}]`)
 )
 
@@ -72,6 +73,9 @@ func syntaxError(err error, data []byte) error {
 		line = 1 + bytes.Count(data[:offset], []byte("\n"))
 	} else if countsFromZero.MatchString(cause) {
 		line++
+	}
+	if strings.Contains(cause, "cannot start any token") && tabIndent.Match(data) {
+		cause += ": indent with spaces, not tabs"
 	}
 	return &lineError{line, fmt.Errorf("%s (a plan is YAML or JSON, in UTF-8)", cause)}
 }
@@ -169,6 +173,9 @@ func (w *walker) fields(what string, n *yaml.Node, known []string, visit func(ke
 	return w.mapping(what, n, foldKey, func(key string, value *yaml.Node) error {
 		if !slices.Contains(known, key) {
 			return unknownKey(key, known)
+		}
+		if isNull(value) && value.Value != "" {
+			return nil // programs write null for what they leave out, while a blank is a person's slip
 		}
 		return visit(key, value)
 	})

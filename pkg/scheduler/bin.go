@@ -93,7 +93,10 @@ func (b *bin) capacity(d *demand, limit int, work *budget) int {
 			return n
 		}
 	}
-	return sort.Search(n, func(i int) bool { return !b.devicesHold(d, i+1, work) })
+	if n == 0 || b.devicesHold(d, n, work) {
+		return n
+	}
+	return sort.Search(n-1, func(i int) bool { return !b.devicesHold(d, i+1, work) })
 }
 
 // devicesHold reports whether the devices hold count more of d, however the contents must be rearranged.
@@ -103,7 +106,8 @@ func (b *bin) devicesHold(d *demand, count int, work *budget) bool {
 		cuts = slices.Clone(cuts)
 		cuts.add(d.cut, count)
 	}
-	steps := cutSteps + len(b.room.gpus) + len(cuts)
+	weight := 1 + len(b.room.gpus)*len(cuts)/8 // each step looks at every device, for every cut
+	steps := min(cutSteps+8*len(b.room.gpus)+len(cuts), work.steps/weight)
 	c := newCutter(b.room.gpus, b.used.whole+count*d.whole, cuts, steps)
 	if c == nil || !work.spend(len(b.room.gpus)) {
 		return false
@@ -112,7 +116,7 @@ func (b *bin) devicesHold(d *demand, count int, work *budget) bool {
 		return countCuts(c.gpus, cuts[0].cut) >= cuts[0].count
 	}
 	fits := c.fit(0, 0, cuts[0].count)
-	work.spend(steps - c.steps)
+	work.spend((steps - c.steps) * weight)
 	work.gaveUp = work.gaveUp || c.steps < 0
 	return fits
 }

@@ -74,12 +74,13 @@ func (c *cutter) fit(i, from, rest int) bool {
 		return i+1 == len(c.cuts) || c.fit(i+1, 0, c.cuts[i+1].count)
 	}
 	piece := c.cuts[i].cut
-	if c.steps--; c.steps < 0 || countCuts(c.gpus[from:], piece) < rest || from == 0 && !c.enough(i) {
+	if c.steps--; c.steps < 0 || countCuts(c.gpus[from:], piece) < rest || !c.enough(i, rest) {
 		return false
 	}
 	for j := from; j < len(c.gpus) && c.steps >= 0; j++ {
 		g := &c.gpus[j]
-		if slices.ContainsFunc(c.gpus[from:j], func(o gpu) bool { return o.free == g.free && o.memory == g.memory }) {
+		twin := func(o gpu) bool { return o.free == g.free && o.memory == g.memory }
+		if j > from && twin(c.gpus[j-1]) || slices.ContainsFunc(c.gpus[from:j], twin) {
 			continue // its twin has been tried
 		}
 		cost := piece.cost(g)
@@ -95,10 +96,11 @@ func (c *cutter) fit(i, from, rest int) bool {
 	return false
 }
 
-// enough reports whether the devices could hold the cuts from i on, were they liquid. A sliver too
-// small for any of them does not count.
-func (c *cutter) enough(i int) bool {
-	var share, bytes int64
+// enough reports whether the devices could hold rest pieces of cut i and all later cuts, were they
+// liquid. A sliver too small for any of them does not count.
+func (c *cutter) enough(i, rest int) bool {
+	laid := int64(c.cuts[i].count - rest)
+	share, bytes := laid*c.cuts[i].fraction, laid*c.cuts[i].bytes
 	for j := range c.gpus {
 		g := &c.gpus[j]
 		if slices.ContainsFunc(c.cuts[i:], func(n cutCount) bool { return n.cost(g) <= g.free }) {

@@ -1,5 +1,7 @@
 package scheduler
 
+import "slices"
+
 // greedy places the rest without ever going back, and reports whether all of it fitted.
 func (a *attempt) greedy() bool {
 	if !a.packs() {
@@ -31,7 +33,9 @@ func (a *attempt) fill(b *bin) {
 func (a *attempt) finishOnOneNode() bool {
 	var need gauge
 	for _, sh := range a.todo {
-		need.join(sh.need(a.rest[sh.id]))
+		if need.join(sh.need(a.rest[sh.id])); !a.s.all.peak().covers(&need) {
+			return false
+		}
 	}
 	var found *node
 	if need[sumWhole] == 0 && need[maxShare]+need[maxFree] > 0 && a.view.horizon <= unheld {
@@ -116,6 +120,9 @@ func (a *attempt) spread() bool {
 		return a.leastBusy(a.todo[0])
 	}
 	for _, sh := range a.todo {
+		if len(a.bins) == len(a.s.nodes) {
+			break
+		}
 		need := sh.need(1)
 		a.walk(a.domain, &need, func(e *entry) bool {
 			if a.unusedCapacity(e.node, sh, 1) > 0 {
@@ -125,20 +132,55 @@ func (a *attempt) spread() bool {
 		})
 	}
 	a.prune()
-	have, room := make([]int, len(a.bins)), make([]int, len(a.bins))
+	return a.levelOver(a.bins)
+}
+
+// levelOver gives each of bins a like share of every shape.
+func (a *attempt) levelOver(bins []*bin) bool {
+	have, room := make([]int, len(bins)), make([]int, len(bins))
 	for _, sh := range a.todo {
-		for i, b := range a.bins {
+		if a.rest[sh.id] == 1 { // levelling one item needs no more than the emptiest bin that takes it
+			var best *bin
+			for _, b := range bins {
+				if (best == nil || b.items < best.items) && a.capacity(b, sh, 1) > 0 {
+					best = b
+				}
+			}
+			if best == nil || !a.spend(len(bins)/16) {
+				return false
+			}
+			a.put(best, sh, 1)
+			continue
+		}
+		for i, b := range bins {
 			have[i], room[i] = b.items, a.capacity(b, sh, a.rest[sh.id])
 		}
 		shares, ok := level(have, room, a.rest[sh.id])
-		if !ok || !a.spend(len(a.bins)) {
+		if !ok || !a.spend(len(bins)) {
 			return false
 		}
-		for i, b := range a.bins {
+		for i, b := range bins {
 			a.put(b, sh, shares[i])
 		}
 	}
 	return true
+}
+
+// mix completes the attempt by levelling over the roomiest nodes, this many in all, or returns nil. It
+// finds the fits that need some of each shape on every node, which filling with one shape at a time misses.
+func (a *attempt) mix(nodes int) *attempt {
+	if a == nil {
+		return nil
+	}
+	x := &search{attempt: a, goal: nodeRange{0, nodes}}
+	x.gather()
+	slices.Reverse(x.candidates[len(a.bins):])
+	bins := x.candidates[:min(max(nodes, len(a.bins)), len(x.candidates))]
+	if !a.levelOver(bins) {
+		return nil
+	}
+	a.bins = slices.DeleteFunc(bins, func(b *bin) bool { return b.items == 0 })
+	return a
 }
 
 // leastBusy spreads lone actors, which have no other ranks to keep away from, among each other.

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -186,5 +187,18 @@ func TestCheckCatchesPlantedFaults(t *testing.T) {
 		submit(t, s, gpuGroup("g", 2, One))
 		plant(s, s.requests["g"])
 		wantError(t, s.Check(), want)
+	}
+}
+
+func TestALargeGroupThatNeedsSomeOfEachBundleOnEveryNodeFindsTheFewest(t *testing.T) {
+	g := Group{ID: "g", Bundles: slices.Concat(
+		slices.Repeat([]Bundle{{Resources: Resources{GPU: 2 * One, CPU: 2 * One}}}, 200),
+		slices.Repeat([]Bundle{{Resources: Resources{GPU: One, CPU: 15 * One}}}, 400),
+	)}
+	for _, nodes := range []int{100, 200} {
+		s := newCluster(t, gpuNodes(nodes, 8)...)
+		if submit(t, s, g); nodesUsed(s.Slots("g")) != 100 {
+			t.Errorf("it is on %d of %d nodes. %s", nodesUsed(s.Slots("g")), nodes, s.Reason("g").Text)
+		}
 	}
 }

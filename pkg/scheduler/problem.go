@@ -201,7 +201,7 @@ func (p *problem) resources() []string {
 func (p *problem) appendKey(key []byte) []byte {
 	key = strconv.AppendQuote(appendNumbers(key, int(p.strategy)), p.within)
 	for _, sh := range p.shapes {
-		key = appendNumbers(sh.kind.appendKey(key), len(sh.indices), sh.indices[0], sh.block)
+		key = appendNumbers(sh.appendKey(key), len(sh.indices), sh.indices[0], sh.block)
 	}
 	return key
 }

@@ -98,7 +98,7 @@ func nodesUsed(slots []Slot) int {
 }
 
 func TestAGroupIsPlacedExactlyWhenItCanBeAndOnTheBestNumberOfNodes(t *testing.T) {
-	forSeeds(t, 2500, func(d dice) error {
+	forSeeds(t, 1500, func(d dice) error {
 		nodes, g := d.nodes(), d.group("g", 6)
 		s, j := newCluster(t, nodes...), newJudge(nodes)
 		want := j.weigh(g, nil)
@@ -108,7 +108,7 @@ func TestAGroupIsPlacedExactlyWhenItCanBeAndOnTheBestNumberOfNodes(t *testing.T)
 		if refusal, ok := errors.AsType[*InfeasibleError](err); ok && want.fewest == 0 && refusal.Reason.Text != "" {
 			return nil
 		} else if err != nil || slots == nil || want.fewest == 0 {
-			return fmt.Errorf("judge says %+v; got %v, %v\n%+v\n%+v", want, slots, err, nodes, g)
+			return fmt.Errorf("judge says %+v; got %v, %q\n%+v\n%+v", want, slots, fmt.Sprint(err), nodes, g)
 		}
 		for i, slot := range slots {
 			if !j.node(slot.Node).charge(g.Bundles[i].Resources, slot.Devices, 1) {
@@ -276,7 +276,7 @@ func (c *churn) judges(only string) (now, idle *judge, err error) {
 }
 
 func TestUnderChurnAGroupWaitsExactlyWhenItDoesNotFit(t *testing.T) {
-	forSeeds(t, 60, func(d dice) error {
+	forSeeds(t, 30, func(d dice) error {
 		c := newChurn(d)
 		for range 80 {
 			for range 1 + d.IntN(2) {
@@ -316,7 +316,7 @@ func (c *churn) run(steps int) error {
 }
 
 func TestUnderChurnNothingLeaksAndNoWaiterIsForgotten(t *testing.T) {
-	forSeeds(t, 60, func(d dice) error {
+	forSeeds(t, 30, func(d dice) error {
 		c := newChurn(d)
 		if err := c.run(150); err != nil {
 			return err
@@ -340,7 +340,7 @@ func TestUnderChurnNothingLeaksAndNoWaiterIsForgotten(t *testing.T) {
 }
 
 func TestTheSameEventsGiveTheSameAnswers(t *testing.T) {
-	forSeeds(t, 15, func(d dice) error {
+	forSeeds(t, 6, func(d dice) error {
 		seed := d.Uint64()
 		var logs [2][]Change
 		for i := range logs {

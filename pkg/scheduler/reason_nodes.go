@@ -47,16 +47,18 @@ func firstReason(checks ...func() Reason) Reason {
 
 func (d *diagnosis) setNodes(nodes []*node) {
 	d.nodes, d.bins = nodes, make([]*bin, len(nodes))
+	bins := make([]bin, len(nodes))
 	for i, n := range nodes {
-		d.bins[i] = d.bin(n)
+		bins[i] = d.bin(n)
+		d.bins[i] = &bins[i]
 	}
 }
 
-func (d *diagnosis) bin(n *node) *bin {
+func (d *diagnosis) bin(n *node) bin {
 	if n.draining && d.view.horizon != installed {
-		return &bin{node: n, room: &room{}}
+		return bin{node: n, room: &room{}}
 	}
-	return new(d.emptyBin(n))
+	return d.emptyBin(n)
 }
 
 // open returns the bins of the nodes that any of the shapes may go on.
@@ -253,6 +255,14 @@ func (d *diagnosis) fullPin() Reason {
 	return Reason{}
 }
 
+// has is how much of a resource n has in all.
+func (n *node) has(resource string) int64 {
+	if resource == GPU {
+		return n.inTotal.own[sumShare]
+	}
+	return n.total.amount(resource)
+}
+
 // closest finds the bin that lacks least for the loads. It reports false if some bin lacks nothing.
 func closest(bins []*bin, loads []load) (best *bin, short shortage, ok bool) {
 	for _, b := range bins {
@@ -260,7 +270,8 @@ func closest(bins []*bin, loads []load) (best *bin, short shortage, ok bool) {
 		if !ok {
 			return nil, shortage{}, false
 		}
-		if best == nil || s.ratio() > short.ratio() {
+		// Among nodes that are equally short, the one with most of the resource is the one worth naming.
+		if best == nil || s.ratio() > short.ratio() || s == short && b.node.has(s.resource) > best.node.has(s.resource) {
 			best, short = b, s
 		}
 	}
@@ -274,7 +285,7 @@ func (d *diagnosis) noNodeHas(bins []*bin, loads []load, bundle int, who string)
 		return Reason{}
 	}
 	reason := short.reason(bundle, "%s needs %s", who, quantity(short.resource, short.need))
-	if !slices.ContainsFunc(d.nodes, func(n *node) bool { return n.total.amount(short.resource) > 0 }) {
+	if !slices.ContainsFunc(d.nodes, func(n *node) bool { return n.has(short.resource) > 0 }) {
 		reason.Text += ", and no node has any"
 		if slices.Contains([]string{CPU, GPU, Memory, GPUMemory}, short.resource) {
 			return reason
@@ -284,12 +295,6 @@ func (d *diagnosis) noNodeHas(bins []*bin, loads []load, bundle int, who string)
 			known = append(known, sortedKeys(n.spec.Custom)...)
 		}
 		return reason.suggest(short.resource, append(known, CPU, GPU, Memory, GPUMemory), "resources")
-	}
-	// Among nodes that are equally short, the one with most of the resource is the one worth naming.
-	for _, b := range bins {
-		if s, _ := shortageOf(b.room, loads); s == short && b.node.total.amount(s.resource) > best.node.total.amount(s.resource) {
-			best = b
-		}
 	}
 	which := "the closest node"
 	if d.view.horizon == installed && !slices.ContainsFunc(bins, func(b *bin) bool {
@@ -347,134 +352,4 @@ func (d *diagnosis) noDomain() Reason {
 	reason := firstReason(d.noLabel, d.tooLarge, d.together)
 	reason.Text = which + reason.Text
 	return reason
-}
-
-// together explains bundles or ranks that each fit alone.
-func (d *diagnosis) together() Reason {
-	return firstReason(d.noOneNode, d.shortInSum, d.fewPlaces, func() Reason {
-		reason := Reason{Cause: CauseFragmented, Bundle: NoBundle, Resource: d.mainResource(d.shapes...)}
-		reason.Text = fmt.Sprintf("there is enough in sum, but no way to divide its %ss among the nodes and devices under %v", d.item(), d.strategy)
-		return reason.blame(d.view, d.pools(d.shapes...)...)
-	})
-}
-
-func (d *diagnosis) noOneNode() Reason {
-	if d.strategy != StrictPack {
-		return Reason{}
-	}
-	anchors := d.anchors()
-	bins := slices.DeleteFunc(slices.Clone(d.bins), func(b *bin) bool {
-		return len(anchors) > 0 && b.node != anchors[0] ||
-			slices.ContainsFunc(d.shapes, func(sh *shape) bool { return !sh.admits(b.node) })
-	})
-	if len(bins) == 0 {
-		return Reason{Cause: CauseLabel, Bundle: NoBundle, Text: "strict_pack needs one node that suits the pins and labels of every bundle, and there is none"}
-	}
-	loads := make([]load, len(d.shapes))
-	for i, sh := range d.shapes {
-		loads[i] = load{sh, sh.items()}
-	}
-	return d.noNodeHas(bins, loads, NoBundle, "under strict_pack it")
-}
-
-func (d *diagnosis) shortInSum() Reason {
-	for _, resource := range d.resources() {
-		short := shortage{resource: resource}
-		var askers []*shape
-		for _, sh := range d.shapes {
-			if each := sh.amount(resource); each > 0 {
-				short.need, askers = short.need+each*int64(len(sh.indices)), append(askers, sh)
-			}
-		}
-		bins := d.open(askers...)
-		for _, b := range bins {
-			short.have += b.room.amount(resource)
-		}
-		if short.have >= short.need {
-			continue
-		}
-		which := "the nodes"
-		if len(bins) < len(d.nodes) {
-			which += " that it may use"
-		}
-		return short.reason(d.firstLeftOut(resource, short.have), "it needs %s in all, and %s have %s",
-			quantity(resource, short.need), which, short.has(d.view.horizon)).blame(d.view, d.pools(askers...)...)
-	}
-	return Reason{}
-}
-
-// firstLeftOut is the bundle at which a resource runs out, taking them in order.
-func (d *diagnosis) firstLeftOut(resource string, have int64) int {
-	r := d.view.of
-	for i, h := range r.held {
-		if h == nil {
-			if have -= r.kind(i).amount(resource); have < 0 {
-				return i
-			}
-		}
-	}
-	return NoBundle
-}
-
-// fewPlaces finds equal bundles that do not all fit, even with nothing else to place.
-func (d *diagnosis) fewPlaces() Reason {
-	taken := map[*node]bool{}
-	if d.strategy == StrictSpread {
-		for _, h := range d.placed {
-			taken[h.from.node] = true
-		}
-	}
-	for _, sh := range d.byIndex() {
-		fit, perDevice, roomiest := 0, 0, &room{}
-		for _, b := range d.bins {
-			if fit >= sh.items() || !d.spend(1) {
-				break
-			}
-			if n := d.capacity(b, sh, sh.items()); !taken[b.node] && n > 0 {
-				fit, roomiest = fit+n, b.room
-			}
-			for i := 0; sh.shares() && i < len(b.room.gpus); i++ {
-				perDevice = max(perDevice, countCuts(b.room.gpus[i:i+1], sh.cut))
-			}
-		}
-		if fit >= sh.items() || d.steps < 0 {
-			continue
-		}
-		reason := Reason{Cause: CauseFragmented, Bundle: sh.indices[fit*sh.block], Resource: GPU}
-		what := sh.resources.String()
-		if sh.block > 1 {
-			what = fmt.Sprintf("%d ranks of %s", sh.block, what)
-		}
-		reason.Text = fmt.Sprintf("it has %s of %s, and there is room for %d", plural(sh.items(), d.item()), what, fit)
-		short, ok := shortageOf(roomiest, []load{{sh, roomiest.capacity(&sh.demand, len(sh.indices))/sh.block + 1}})
-		switch {
-		case d.strategy == StrictSpread:
-			reason.Cause, reason.Resource = CauseNode, d.mainResource(sh)
-			reason.Text += ": strict_spread needs a node for each"
-		case ok:
-			reason.Resource = short.resource
-			reason.Text += ": what is left on each node is too little for another"
-		case sh.shares():
-			reason.Resource = d.mainResource(sh)
-			reason.Text += fmt.Sprintf(": a device holds at most %d", perDevice)
-		}
-		each := sh.amount(reason.Resource) * int64(sh.block)
-		reason.Need, reason.Have = units(reason.Resource, each*int64(sh.items())), units(reason.Resource, each*int64(fit))
-		return reason.blame(d.view, d.pools(sh)...)
-	}
-	if nodes := len(d.open(d.shapes...)); d.strategy == StrictSpread && d.view.of.group != nil && len(d.placed) == 0 && nodes < len(d.view.of.held) {
-		return Reason{Cause: CauseNode, Bundle: nodes, Text: fmt.Sprintf(
-			"strict_spread needs a node for each of its %d bundles, and it can use %s", len(d.view.of.held), plural(nodes, "node"))}
-	}
-	return Reason{}
-}
-
-// mainResource is the first resource that any of the shapes asks for.
-func (d *diagnosis) mainResource(shapes ...*shape) string {
-	for _, resource := range d.resources() {
-		if slices.ContainsFunc(shapes, func(sh *shape) bool { return sh.amount(resource) > 0 }) {
-			return resource
-		}
-	}
-	return ""
 }

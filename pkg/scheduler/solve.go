@@ -134,6 +134,12 @@ func (sv *solver) attempt(domain []*entry, creator *node, anyFit bool) *attempt 
 	case !fits && sv.strategy == StrictSpread:
 		return sv.start(domain, creator).match()
 	case !fits:
+		a = nil
+	}
+	if sv.packs() && (a == nil || !anyFit && len(a.bins) > limit) {
+		a = sv.bestMix(domain, creator, a, limit)
+	}
+	if a == nil {
 		if a = sv.start(domain, creator).search(anyNodes, searchSteps); a == nil {
 			return nil
 		}
@@ -150,4 +156,22 @@ func (sv *solver) attempt(domain []*entry, creator *node, anyFit bool) *attempt 
 		a = better
 	}
 	return a
+}
+
+// bestMix halves its way to the fewest nodes that mix fits, from least up. It returns best, which may be
+// nil, unless it finds better.
+func (sv *solver) bestMix(domain []*entry, creator *node, best *attempt, least int) *attempt {
+	if best == nil {
+		best = sv.start(domain, creator).mix(anyNodes.most)
+	}
+	// One node fewer comes first, because that usually fails and settles it.
+	for nodes := anyNodes.most; best != nil && least < len(best.bins); nodes = (least + len(best.bins)) / 2 {
+		nodes = min(nodes, len(best.bins)-1)
+		if better := sv.start(domain, creator).mix(nodes); better != nil {
+			best = better
+		} else {
+			least = nodes + 1
+		}
+	}
+	return best
 }
