@@ -190,6 +190,12 @@ func (a *app) run(ctx context.Context, o *runOptions, request *troupev1.SpawnGan
 	}
 	request.Caller = s.Caller()
 	spawned, err := s.SpawnGang(spawnCtx, request)
+	if err != nil && spawnCtx.Err() != nil && o.detach {
+		s.Withdraw(func(ctx context.Context) error {
+			_, err := s.KillActor(ctx, &troupev1.KillActorRequest{Caller: s.Caller(), Id: request.GetId()})
+			return err
+		})
+	}
 	if err != nil {
 		return err
 	}

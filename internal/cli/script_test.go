@@ -28,6 +28,8 @@ func TestMain(m *testing.M) {
 		"troupe":           func() { os.Exit(cli.Main()) },
 		"troupe-head":      func() { os.Exit(cli.HeadMain()) },
 		"troupe-nodeagent": func() { os.Exit(cli.AgentMain()) },
+		"spawn-counter":    spawnCounter,
+		"troupe-worker":    spawnCounter, // The name under which an agent runs a shipped program.
 	})
 }
 
