@@ -89,7 +89,7 @@ func (c *Codec[T]) Decode(value *troupev1.Value, bind func(*troupev1.ObjectRef) 
 	if err := c.unmarshal(value, pointer, bind); err != nil {
 		return *new(T), fmt.Errorf("cannot decode %v: %w", c.typ, err)
 	}
-	if v, ok := pointer.Interface().(*T); ok {
+	if v, ok := reflect.TypeAssert[*T](pointer); ok {
 		return *v, nil
 	}
 	return pointer.Elem().Interface().(T), nil

@@ -128,17 +128,15 @@ func (c *Conn) FlushSoon() {
 func (c *Conn) writeAll() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for !c.broken {
-		if c.written < c.exposed {
-			c.mu.Unlock()
-			err := c.socket.drain()
-			c.mu.Lock()
-			c.advance(err)
-		} else if len(c.queue) > 0 {
+	for !c.broken && c.written < c.queued {
+		if c.written == c.exposed {
 			c.writeQueue()
-		} else {
-			break
+			continue
 		}
+		c.mu.Unlock()
+		err := c.socket.drain()
+		c.mu.Lock()
+		c.advance(err)
 	}
 	c.stopWriting()
 }
