@@ -20,8 +20,11 @@ func Completions(ctx context.Context, promises []*Promise) iter.Seq[int] {
 		ready := make(chan int, len(promises))
 		var s *Session
 		for i, p := range promises {
-			if p.watch(watcher{ready, i}) {
-				s = p.session
+			if !p.watch(watcher{ready, i}) {
+				continue
+			}
+			if s = p.session; p.toSelf { // It is as ready as it will ever be: Wait fails with ErrSelfWait.
+				defer afterSelfWait(ctx, func() { p.giveUp(watcher{ready, i}) }).Stop()
 			}
 		}
 		defer func() {
@@ -86,6 +89,16 @@ func (p *Promise) announce() {
 		w.ready <- w.index
 	}
 	p.more.ready, p.more.watchers = true, nil
+}
+
+// giveUp tells a watcher to stop waiting, unless it has been told or has left.
+func (p *Promise) giveUp(w watcher) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if i := slices.Index(p.more.watchers, w); i >= 0 {
+		p.more.watchers = slices.Delete(p.more.watchers, i, i+1)
+		w.ready <- w.index
+	}
 }
 
 func (p *Promise) unwatch(ready chan<- int) {

@@ -197,7 +197,12 @@ func (p *Peer) Await(ctx context.Context, done func(*troupev1.Actor) bool) (*tro
 	if record := p.record.Load(); record.GetState() == troupev1.Actor_STATE_DEAD {
 		return record, nil
 	}
+	ctx, stopGuard := guardSelfWait(ctx, p.isOwnActor())
+	defer stopGuard()
 	record, err := p.Session.Client.AwaitActor(ctx, p.id, done)
+	if errors.Is(err, ErrSelfWait) {
+		return nil, ErrSelfWait
+	}
 	if err == nil {
 		p.update(record)
 	}

@@ -43,15 +43,20 @@ func guardSelfWait(ctx context.Context, toSelf bool) (_ context.Context, stop fu
 		return ctx, func() {}
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	timer := time.AfterFunc(selfWaitGrace, func() {
-		if turn, ok := ctx.Value(turnKey{}).(*Turn); ok && !turn.over.Load() {
-			cancel(ErrSelfWait)
-		}
-	})
+	timer := afterSelfWait(ctx, func() { cancel(ErrSelfWait) })
 	return ctx, func() {
 		timer.Stop()
 		cancel(nil)
 	}
+}
+
+// afterSelfWait calls f if the turn that ctx belongs to, if any, outlasts the grace.
+func afterSelfWait(ctx context.Context, f func()) *time.Timer {
+	return time.AfterFunc(selfWaitGrace, func() {
+		if turn, ok := ctx.Value(turnKey{}).(*Turn); ok && !turn.over.Load() {
+			f()
+		}
+	})
 }
 
 // interruption says why a wait under ctx ended early.

@@ -83,8 +83,6 @@ func resultOf(t reflect.Type) (result reflect.Type, streams bool) {
 	return nil, false
 }
 
-func functionName(function reflect.Value) string { return runtime.FuncForPC(function.Pointer()).Name() }
-
 // location stands in for the stack that an error which is returned, unlike a panic, does not have.
 func (m *Method) location() string {
 	f := runtime.FuncForPC(m.function.Pointer())

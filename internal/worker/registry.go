@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -96,7 +97,8 @@ func RegisterTask(task any, view reflect.Type) (string, error) {
 	if function.IsNil() {
 		return "", errors.New("cannot register a nil function as a task")
 	}
-	name := functionName(function)
+	// The runtime gives every instance of a generic function the same name.
+	name := strings.Replace(runtime.FuncForPC(function.Pointer()).Name(), "[...]", "["+function.Type().String()+"]", 1)
 	m, err := describeMethod(name, function, false, view)
 	if err != nil {
 		return "", fmt.Errorf("cannot register task %s: %w", name, err)

@@ -172,11 +172,18 @@ func TestHandleCanBePassedAndReturned(t *testing.T) {
 	equal(t, "log", try(actor.Call0(ctx, returned, (*Probe).Log).Get(ctx)).must(t), []int{7})
 }
 
+func (*Probe) PingAll(ctx context.Context, gang *actor.Gang[Probe]) ([][]byte, error) {
+	return actor.Broadcast0(ctx, gang, (*Probe).Ping).Get(ctx)
+}
+
 func TestWaitingOnYourOwnSerialActorIsAnError(t *testing.T) {
 	ctx := start(t)
 	serial, concurrent := spawn(ctx, t), spawn(ctx, t, actor.Concurrency(2))
+	gang := spawnGang(ctx, t, 2)
+	gather := actor.Call(ctx, gang.Rank(1), (*Probe).PingAll, gang)
 	_, err := actor.Call(ctx, serial, (*Probe).Relay, serial).Get(ctx)
 	wantError(t, err, actor.ErrFailed, actor.ErrSelfWait.Error())
+	wantError(t, try(gather.Get(ctx)).err, actor.ErrFailed, actor.ErrSelfWait.Error())
 	equal(t, "with room for both", try(actor.Call(ctx, concurrent, (*Probe).Relay, concurrent).Get(ctx)).must(t), 1)
 }
 
