@@ -249,11 +249,14 @@ func unavailable(pools ...*pool) (words []string) {
 			continue
 		}
 		for _, g := range p.free.gpus {
-			if at, _ := n.position(g.index); n.unhealthy[at] {
-				words = append(words, fmt.Sprintf("GPU %d of node %q is unhealthy", g.index, n.spec.Name))
-			} else if n.blocked[at] {
-				words = append(words, fmt.Sprintf("GPU %d of node %q is blocked by a process that has not exited", g.index, n.spec.Name))
+			if !g.off {
+				continue
 			}
+			why := "blocked by a process that has not exited"
+			if at, _ := n.position(g.index); n.unhealthy[at] {
+				why = "unhealthy"
+			}
+			words = append(words, fmt.Sprintf("GPU %d of node %q is %s", g.index, n.spec.Name, why))
 		}
 	}
 	return words
