@@ -20,6 +20,7 @@ venv: $(VENV)/ready
 # An editable install builds the binary once. This keeps it in step with the Go sources.
 binary: venv
 	go build -o src/troupe/_bin/troupe ../cmd/troupe
+	$(VENV)/bin/python -m compileall -q src
 
 $(VENV)/ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

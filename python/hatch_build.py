@@ -24,7 +24,9 @@ class BinaryHook(BuildHookInterface):  # type: ignore[misc]
         if shutil.which("go") is None:
             raise RuntimeError("building troupe from source needs Go on PATH. Install Go, or install a built wheel")
         flags = [] if version == "editable" else ["-ldflags=-s -w"]
-        subprocess.run(["go", "build", "-buildvcs=false", *flags, "-o", root / BINARY, "./cmd/troupe"], cwd=module, check=True)
+        subprocess.run(
+            ["go", "build", "-buildvcs=false", *flags, "-o", root / BINARY, "./cmd/troupe"], cwd=module, check=True
+        )
         build_data["artifacts"].append(f"/{BINARY}")
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_").replace(".", "_")

@@ -85,7 +85,14 @@ def timeline(filename: str | None = None) -> list[dict[str, Any]] | None:
     """Return or write the cluster's recent events in Chrome's trace format. Single calls are not recorded."""
     events = _current.runtime().head.call(control.ListEventsRequest(), control.ListEventsResponse).events
     trace = [
-        {"name": e.message, "cat": e.kind, "ph": "i", "ts": e.time.ToMicroseconds(), "pid": e.kind, "tid": e.name or e.id}
+        {
+            "name": e.message,
+            "cat": e.kind,
+            "ph": "i",
+            "ts": e.time.ToMicroseconds(),
+            "pid": e.kind,
+            "tid": e.name or e.id,
+        }
         for e in events
     ]
     if filename is None:

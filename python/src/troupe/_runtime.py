@@ -85,7 +85,9 @@ class Runtime:
         self._node: Node | None = None
         self._soon: deque[Action] = deque()
         self._helpers: ThreadPoolExecutor | None = None
-        self._lends_cpu = setup is not None and setup.assignment.spec.task_worker and setup.assignment.spec.resources.cpu > 0
+        self._lends_cpu = (
+            setup is not None and setup.assignment.spec.task_worker and setup.assignment.spec.resources.cpu > 0
+        )
         self._lease_lock = threading.Lock()
         self._blocked_threads = 0
 
@@ -189,7 +191,9 @@ class Runtime:
     @contextlib.contextmanager
     def _cpu_lent(self) -> Iterator[None]:
         def tell(state: control.LeaseState) -> None:
-            self.head.call(control.SetLeaseRequest(actor_id=self.caller.actor_id, state=state), control.SetLeaseResponse)
+            self.head.call(
+                control.SetLeaseRequest(actor_id=self.caller.actor_id, state=state), control.SetLeaseResponse
+            )
 
         try:
             with self._lease_lock:

@@ -92,7 +92,9 @@ def init(
     if unsupported := sorted(name for name, value in others.items() if value and name not in _HARMLESS):
         raise ValueError(f"init() does not support {', '.join(unsupported)}")
     node = {"cpus": num_cpus, "gpus": num_gpus, "memory": memory, "resources": resources, "labels": labels}
-    node = {key: dict(value) if isinstance(value, Mapping) else value for key, value in node.items() if value is not None}
+    node = {
+        key: dict(value) if isinstance(value, Mapping) else value for key, value in node.items() if value is not None
+    }
     global _teardown
     with _lock:
         if _current.connected is not None:

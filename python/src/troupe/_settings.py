@@ -72,7 +72,9 @@ def find_address(asked: str | None) -> str | None:
     if address in (None, "auto"):
         address = os.environ.get("TROUPE_ADDRESS") or os.environ.get("RAY_ADDRESS") or asked
     if address and address.startswith("ray://"):
-        raise ValueError(f"Ray Client is not supported. Connect to the head itself, at {address.removeprefix('ray://')}")
+        raise ValueError(
+            f"Ray Client is not supported. Connect to the head itself, at {address.removeprefix('ray://')}"
+        )
     return DEFAULT_ADDRESS if address == "auto" else None if address == "local" else address
 
 

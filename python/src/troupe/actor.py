@@ -33,7 +33,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class _Target:
-    """The state of a handle. Its methods share it, so that they and the handle form no cycle to delay the actor's end."""
+    """The state of a handle. Its methods share this, not the handle, since a cycle would delay the actor's end."""
 
     def __init__(self, runtime: Runtime, actor_id: str, known: Interface, ownership: Ownership | None) -> None:
         self.actor_id = actor_id
@@ -86,8 +86,14 @@ class ActorMethod:
         if self._target.interface.is_python:
             return pack_arguments(runtime, args, kwargs), keywords
         if args and kwargs:
-            raise TypeError(f"{self._name}() is not written in Python. Give it one value, or only its fields by keyword")
-        values = [{name: _waiting.get(v) if isinstance(v, ObjectRef) else v for name, v in kwargs.items()}] if kwargs else args
+            raise TypeError(
+                f"{self._name}() is not written in Python. Give it one value, or only its fields by keyword"
+            )
+        values = (
+            [{name: _waiting.get(v) if isinstance(v, ObjectRef) else v for name, v in kwargs.items()}]
+            if kwargs
+            else args
+        )
         return pack_arguments(runtime, [_unpickled(value) for value in values], {}, as_pickle=False), ()
 
     def _send(self, arguments: Sequence[Argument], keywords: Sequence[str]) -> Any:
@@ -266,7 +272,9 @@ class ActorClass(Generic[T]):
         return GangClass(self, shape, within_node)
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError(f"an actor class cannot be instantiated directly. Write {self._definition.cls.__name__}.remote(...)")
+        raise TypeError(
+            f"an actor class cannot be instantiated directly. Write {self._definition.cls.__name__}.remote(...)"
+        )
 
     def __getattr__(self, name: str) -> Any:
         if name == "_definition" or (name.startswith("__") and name not in ("__name__", "__qualname__")):
@@ -288,7 +296,9 @@ class ActorClass(Generic[T]):
         for method_name, described in definition.methods.items():
             group = described.options.get("concurrency_group")
             if group and group not in options.get("concurrency_groups", {}):
-                raise ValueError(f"{name}.{method_name} is in concurrency group {group!r}, which concurrency_groups lacks")
+                raise ValueError(
+                    f"{name}.{method_name} is in concurrency group {group!r}, which concurrency_groups lacks"
+                )
         spec, held = specs.for_actor(runtime, options, definition.pickled(runtime), definition.is_async, args, kwargs)
         known = Interface(name, True, definition.methods, spec.max_call_retries)
         known.write(spec.launch.service)
@@ -297,7 +307,9 @@ class ActorClass(Generic[T]):
     def _spawn(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> ActorHandle[T]:
         runtime = _current.runtime()
         spec, known, held = self._describe(runtime, args, kwargs)
-        request = control.SpawnActorRequest(caller=_caller(runtime, self._options.get("namespace")), id=_ids.mint(), spec=spec)
+        request = control.SpawnActorRequest(
+            caller=_caller(runtime, self._options.get("namespace")), id=_ids.mint(), spec=spec
+        )
         end = handles.shut_down_soon if "__ray_shutdown__" in known.methods else handles.kill_soon
         actor = specs.admit(request.spec, lambda: runtime.head.call(request, control.SpawnActorResponse)).actor
         ownership = None if spec.detached else Ownership(runtime, functools.partial(end, runtime, actor.id))
@@ -306,7 +318,9 @@ class ActorClass(Generic[T]):
 
 def _actor_class(definition: _Definition, options: Options) -> ActorClass[Any]:
     cls = definition.cls
-    kind: Any = type(f"ActorClass({cls.__name__})", (ActorClass,), {"__module__": cls.__module__, "__doc__": cls.__doc__})
+    kind: Any = type(
+        f"ActorClass({cls.__name__})", (ActorClass,), {"__module__": cls.__module__, "__doc__": cls.__doc__}
+    )
     made: ActorClass[Any] = kind(definition, options)
     return made
 
@@ -361,7 +375,9 @@ def method(**options: Any) -> Callable[[F], F]:
     """Give a method of an actor class default options, such as `num_returns` or `concurrency_group`."""
 
     def annotate(function: F) -> F:
-        setattr(function, interface.METHOD_OPTIONS, checks.merge({}, options, checks.METHOD, f"method {function.__name__}"))
+        setattr(
+            function, interface.METHOD_OPTIONS, checks.merge({}, options, checks.METHOD, f"method {function.__name__}")
+        )
         return function
 
     return annotate

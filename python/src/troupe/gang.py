@@ -133,7 +133,9 @@ class GangClass(Generic[T]):
 def get_gang(name: str, namespace: str | None = None) -> Gang[Any]:
     """Return a named gang of any language, or raise ValueError. The handles do not keep it alive."""
     runtime = _current.runtime()
-    gang = runtime.head.call(control.GetGangRequest(caller=_caller(runtime, namespace), name=name), control.GetGangResponse).gang
+    gang = runtime.head.call(
+        control.GetGangRequest(caller=_caller(runtime, namespace), name=name), control.GetGangResponse
+    ).gang
     known = Interface.read(gang.ranks[0])
     shape = {dimension.name: dimension.size for dimension in gang.shape.dimensions}
     return Gang([_handle_of(runtime, rank, known) for rank in gang.ranks], shape)

@@ -86,7 +86,12 @@ class RemoteFunction(Generic[R]):
             plan = self._plan = _Plan(runtime, self._definition, self._options)
         interface.check_arguments(self._definition.name, plan.parameters, len(args), keywords)
         call = Call(runtime, plan.name)
-        call.definition, call.retries, call.retry_on, call.parent = plan.function, plan.retries, plan.retry_on, serving.get()
+        call.definition, call.retries, call.retry_on, call.parent = (
+            plan.function,
+            plan.retries,
+            plan.retry_on,
+            serving.get(),
+        )
         if args or kwargs:
             call.set_arguments(pack_arguments(runtime, args, kwargs), keywords)
         results = call.result

@@ -78,7 +78,8 @@ class Ownership:
 
     def __del__(self) -> None:
         if self._end is not None:
-            self._runtime.reactor.post(self._end)
+            # The actor holds its last results until this process does.
+            self._runtime.reactor.post(functools.partial(self._runtime.when_store_settled, self._end))
 
 
 class Binding:

@@ -1,7 +1,7 @@
 """Pools of leased workers, which run tasks.
 
 A pool asks for workers while tasks are queued. It sends a worker several tasks at once only while they prove short, and
-takes them back when the worker stalls. An idle worker is parked, which frees its resources, and later killed.
+takes them back when the worker stalls. An idle worker is parked, which frees its resources, and later let go.
 """
 
 from __future__ import annotations
@@ -122,7 +122,9 @@ class TaskPool:
         coming = self.workers[_Lease.COMING]
         if self.unplaced is not None or len(coming) >= min(len(self.queue), self._most_coming):
             return
-        parked = next((worker for worker in self.workers[_Lease.PARKED] if not worker.was_denied), None)
+        parked = next(
+            (worker for worker in self.workers[_Lease.PARKED] if worker.depth and not worker.was_denied), None
+        )
         if parked is not None:
             parked.wake()
         elif not self.workers[_Lease.PARKING]:
@@ -174,6 +176,7 @@ class _Worker(ActorClient):
     def __init__(self, pool: TaskPool) -> None:
         super().__init__(pool.runtime, os.urandom(16).hex())
         self.tasks: dict[Call, None] = {}
+        # How many tasks it is sent at once. 0 means that it gets no more.
         self.depth = 1
         self.was_denied = False
         self._pool = pool
@@ -241,7 +244,9 @@ class _Worker(ActorClient):
                     call.link.cancel(call, only_if_queued=True)
 
     def retire(self) -> None:
-        kill_soon(self.runtime, self.actor_id)
+        """Give the worker up. A parked one holds nothing, so it is left to finish the calls that its tasks made."""
+        if self._lease is not _Lease.PARKED:
+            kill_soon(self.runtime, self.actor_id)
         self._move(_Lease.ENDED)
         self.die(Failure(kind=Failure.KIND_ACTOR_DIED, message="the task's worker was given up"))
 
@@ -284,7 +289,8 @@ class _Worker(ActorClient):
             self.depth += 1
         self._last_progress = now
         if not self.tasks and (self._finished == pool.max_calls or len(self._functions) > _MOST_FUNCTIONS):
-            self._retire_when_unneeded()
+            self.depth = 0
+            self._park()
         if call.retry_on and isinstance(outcome, Failure) and call.takes_retry_for(outcome):
             pool.requeue([call])
         else:
@@ -328,17 +334,13 @@ class _Worker(ActorClient):
     def _park(self) -> None:
         resources = self._pool.spec.resources
         if resources.gpu or resources.gpu_memory:
-            self._retire_when_unneeded()
+            self._move(_Lease.ENDED)
+            self.runtime.when_store_settled(self.retire)  # It holds its last results until this process does.
+            self._pool.grow()
             return
         self._move(_Lease.PARKING)
         request = control.SetLeaseRequest(actor_id=self.actor_id, state=control.LEASE_STATE_PARKED)
         self.runtime.head.start(request, control.SetLeaseResponse, self._on_park)
-
-    def _retire_when_unneeded(self) -> None:
-        """Retire once this process holds the objects of the worker's last results."""
-        self._move(_Lease.ENDED)
-        self.runtime.when_store_settled(self.retire)
-        self._pool.grow()
 
     def _on_spawn(self, waits_for_nodes: bool, answer: control.SpawnActorResponse | BaseException) -> None:
         if not isinstance(answer, BaseException):
@@ -373,7 +375,10 @@ class _Worker(ActorClient):
             self.retire()
             return
         self._move(_Lease.PARKED)
-        self.runtime.reactor.later(_KILL_SECONDS, functools.partial(self._end_if_unused, self._last_progress))
+        if self.depth == 0:
+            self.runtime.when_store_settled(self.retire)
+        else:
+            self.runtime.reactor.later(_KILL_SECONDS, functools.partial(self._end_if_unused, self._last_progress))
         self._pool.grow()
 
     def _end_if_unused(self, last_progress: float) -> None:

@@ -74,11 +74,11 @@ def end_of(group: Group | None) -> str:
 class Waiter:
     """Runs done once a group is placed, or with the reason that it never will be. It lives under the reactor's lock."""
 
-    def __init__(self, runtime: Runtime, group_id: str, done: Callable[[str], object]) -> None:
+    def __init__(self, runtime: Runtime, group_id: str, done: Callable[[str], object], known: Group | None) -> None:
         self._runtime = runtime
         self._group_id = group_id
         self._done = done
-        self._group: Group | None = None
+        self._group = known
 
     def start(self) -> None:
         waiters = self._runtime.group_waiters.setdefault(self._group_id, [])
@@ -100,7 +100,9 @@ class Waiter:
     def why_waiting(self) -> str:
         if self._group is None:
             return ""
-        return f"placement group {self._group.spec.name or self._group_id} has no place yet: {self._group.reason.message}"
+        return (
+            f"placement group {self._group.spec.name or self._group_id} has no place yet: {self._group.reason.message}"
+        )
 
 
 def _tell(waiters: list[Waiter], group: Group | None) -> None:

@@ -25,7 +25,9 @@ def _is_errors(value: object) -> bool:
 
 
 def _is_mapping_of(is_value: Callable[[Any], bool]) -> Callable[[Any], bool]:
-    return lambda value: isinstance(value, Mapping) and all(isinstance(k, str) and is_value(v) for k, v in value.items())
+    return lambda value: (
+        isinstance(value, Mapping) and all(isinstance(k, str) and is_value(v) for k, v in value.items())
+    )
 
 
 _ANY: _Rule = (lambda _: True, "")

@@ -96,7 +96,9 @@ def _write_group(runtime: Runtime, strategy: PlacementGroupSchedulingStrategy, s
         if not 0 <= index < group.bundle_count and not 0 <= index < len(group._refresh()):
             raise ValueError(f"bundle index {index} is out of range: the group has {group.bundle_count} bundles")
         if confinement and index not in confinement:
-            raise ValueError(f"bundle {index} is outside the bundles {list(confinement)} that this process is confined to")
+            raise ValueError(
+                f"bundle {index} is outside the bundles {list(confinement)} that this process is confined to"
+            )
     _check_fit(group, indices or confinement or range(group.bundle_count), resources.read(spec.resources))
     placement.selection.extend(indices if is_list else confinement)
     placement.bundles.extend(indices)
@@ -112,10 +114,14 @@ def _check_fit(group: PlacementGroup, indices: Sequence[int], needed: dict[str, 
         return
     for index in indices:
         has = bundles[index]
-        if all(has.get(name, 0) >= amount or (name == "GPU" and "gpu_memory" in has) for name, amount in needed.items()):
+        if all(
+            has.get(name, 0) >= amount or (name == "GPU" and "gpu_memory" in has) for name, amount in needed.items()
+        ):
             return
     shown = [bundles[index] for index in indices[:8]]
-    raise ValueError(f"{needed} fits none of the bundles that it may use, which have {shown}. Ask for less, or reserve more")
+    raise ValueError(
+        f"{needed} fits none of the bundles that it may use, which have {shown}. Ask for less, or reserve more"
+    )
 
 
 def _narrow_by_node(group: PlacementGroup, placement: ActorPlacement) -> None:
@@ -126,5 +132,7 @@ def _narrow_by_node(group: PlacementGroup, placement: ActorPlacement) -> None:
     candidates = placement.bundles or placement.selection or range(len(bundles))
     matching = [index for index in candidates if resource in bundles[index]]
     if labels or not matching:
-        raise ValueError("inside a placement group, bundles choose the node. Put the label or node resource on a bundle")
+        raise ValueError(
+            "inside a placement group, bundles choose the node. Put the label or node resource on a bundle"
+        )
     placement.bundles[:] = matching

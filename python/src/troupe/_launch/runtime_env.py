@@ -44,24 +44,27 @@ def set_default(runtime: Runtime, given: Mapping[str, Any] | None, forward: Sequ
     """Set the runtime environment of a driver's job."""
     base = _resolved(runtime, {}, json.loads(os.environ.get(VARIABLE) or "{}"))
     runtime.forwarded = [*forward]
-    adopt(runtime, _resolved(runtime, base, given or {}))
+    _adopt(runtime, _resolved(runtime, base, given or {}))
 
 
-def adopt(runtime: Runtime, environment: dict[str, Any]) -> None:
+def _adopt(runtime: Runtime, environment: dict[str, Any]) -> None:
     runtime.environment = environment
     if environment and len(encoded := json.dumps(environment)) < _EXPORT_BYTES:
         os.environ[VARIABLE] = encoded
+    else:
+        os.environ.pop(VARIABLE, None)
 
 
-def of_worker(spec: actor_pb2.ActorSpec, py_executable: str | None) -> dict[str, Any]:
-    """Return what the children of a worker inherit."""
+def inherit(runtime: Runtime, spec: actor_pb2.ActorSpec, py_executable: str | None) -> None:
+    """Hand a worker's own environment on to what it starts."""
+    runtime.forwarded = [os.fsdecode(entry).partition("=")[0] for entry in spec.environment.forwarded]
     own = dict(os.fsdecode(entry).split("=", 1) for entry in spec.environment.own)
     environment = {
         "env_vars": {name: value for name, value in own.items() if name not in _NODE_LOCAL},
         "working_dir": spec.launch.working_dir_hash and _SHIPPED + spec.launch.working_dir_hash,
         "py_executable": py_executable,
     }
-    return {field: value for field, value in environment.items() if value}
+    _adopt(runtime, {field: value for field, value in environment.items() if value})
 
 
 def write(runtime: Runtime, options: Mapping[str, Any], spec: actor_pb2.ActorSpec) -> dict[str, Any]:

@@ -56,7 +56,10 @@ def for_actor(
     )
     placement.write(runtime, options, spec)
     facts = runtime_env.write(runtime, options, spec)
-    facts |= {"class": code.ship(runtime, pickled_class), "concurrency_groups": dict(options.get("concurrency_groups", {}))}
+    facts |= {
+        "class": code.ship(runtime, pickled_class),
+        "concurrency_groups": dict(options.get("concurrency_groups", {})),
+    }
     spec.launch.file_hashes.append(facts["class"])
 
     # A detached actor may start, or start again, when this process and its objects are gone.

@@ -74,7 +74,9 @@ class Transport:
             self.thread.join()
 
     async def unary(self, method: str, request: Message, answer: type[M]) -> M:
-        return await self.exchange(method, Cardinality.UNARY_UNARY, lambda stream: _ask(stream, request), request, answer)
+        return await self.exchange(
+            method, Cardinality.UNARY_UNARY, lambda stream: _ask(stream, request), request, answer
+        )
 
     async def exchange(
         self,

@@ -77,7 +77,7 @@ class Head:
         self.transport.loop.call_soon_threadsafe(self._watch.add, field, subject)
 
     def unwatch(self, subject: str) -> None:
-        if self._watch is not None and self._watchers.pop(subject, None):
+        if self._watch is not None and self._watchers.pop(subject, None) is not None:
             self.transport.loop.call_soon_threadsafe(self._watch.drop, subject)
 
     def _deliver(self, news: control.WatchResponse) -> None:

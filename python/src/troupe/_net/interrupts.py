@@ -32,7 +32,8 @@ class InterruptGuard:
             self._wrapped(number, frame)
 
     def remove(self) -> None:
-        if signal.getsignal(signal.SIGINT) is self and threading.current_thread() is threading.main_thread():
+        present: object = signal.getsignal(signal.SIGINT)
+        if present is self and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGINT, self._wrapped)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import Message
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 NEVER_STORE = sys.maxsize
 
 _SCALARS = frozenset({type(None), bool, int, float, str})
+_CBOR_OBJECT_TAG = 29810
 _PICKLE_START = pickle.PROTO[0]
 
 
@@ -88,11 +89,11 @@ def unpack(runtime: Runtime, packed: Packed, deadline: float | None = None) -> A
     if encoding == ENCODING_PICKLE:
         if not contains and data[0] == _PICKLE_START:
             return pickle.loads(data)
-        return _unpickle(runtime, data, contains)
-    if encoding == ENCODING_CBOR:
-        import cbor2
+        from troupe._values import pickling
 
-        return cbor2.loads(bytes(data))
+        return _with_arrivals(runtime, pickling.load, data, contains)
+    if encoding == ENCODING_CBOR:
+        return _with_arrivals(runtime, _load_cbor, data, contains)
     return None if encoding == ENCODING_UNSPECIFIED else bytes(data)
 
 
@@ -114,13 +115,24 @@ def _pickle(runtime: Runtime, value: object) -> tuple[Sequence[Bytes], Sequence[
     return parts, contains
 
 
-def _unpickle(runtime: Runtime, data: Bytes, contains: Sequence[Hold]) -> Any:
-    from troupe._values import pickling
+def _load_cbor(data: Bytes) -> Any:
+    import cbor2
 
+    from troupe._values.refs import _receive
+
+    def on_tag(*arguments: Any) -> Any:
+        # Releases of cbor2 differ in where they put the tag.
+        tag = next(argument for argument in arguments if isinstance(argument, cbor2.CBORTag))
+        return _receive(tag.value) if tag.tag == _CBOR_OBJECT_TAG else tag
+
+    return cbor2.loads(bytes(data), tag_hook=on_tag)
+
+
+def _with_arrivals(runtime: Runtime, load: Callable[[Bytes], Any], data: Bytes, contains: Sequence[Hold]) -> Any:
     outer = _traffic.arriving
     _traffic.arriving, _traffic.held_afresh = {hold.ref.id: hold for hold in contains}, False
     try:
-        value = pickling.load(data)
+        value = load(data)
     finally:
         _traffic.arriving = outer
     if _traffic.held_afresh:

@@ -57,7 +57,9 @@ class ActorService:
         method = self._built_in.get(name) or getattr(self._instance, name, None)
         if not callable(method) or group not in self._groups:
             lacking = f"concurrency group {group!r}" if callable(method) else f"method {name!r}"
-            raise failures.Failed(Failure(kind=Failure.KIND_NO_SUCH_METHOD, message=f"{self._type_name} has no {lacking}"))
+            raise failures.Failed(
+                Failure(kind=Failure.KIND_NO_SUCH_METHOD, message=f"{self._type_name} has no {lacking}")
+            )
         return method
 
     def name_of(self, request: Request) -> str:

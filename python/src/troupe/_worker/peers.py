@@ -166,14 +166,18 @@ class Peer:
             else:
                 self.reply(request, CANCELLED)
         if self._holds_lease:
-            self._server.on_lease_end()
+            self._server.on_lease_end(not self.requests)
 
 
 class Server:
     """Accepts callers, and hands their calls to `submit` under the reactor's lock."""
 
     def __init__(
-        self, runtime: Runtime, concurrency: int, submit: Callable[[Request], None], on_lease_end: Callable[[], None]
+        self,
+        runtime: Runtime,
+        concurrency: int,
+        submit: Callable[[Request], None],
+        on_lease_end: Callable[[bool], None],
     ) -> None:
         self.runtime = runtime
         self.submit = submit

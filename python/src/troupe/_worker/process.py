@@ -13,6 +13,8 @@ from time import monotonic
 from typing import Any, NoReturn
 
 from troupe import _current, _settings
+from troupe._calls.client import ActorClient
+from troupe._calls.tasks import TaskPool
 from troupe._launch import runtime_env
 from troupe._net import descriptors
 from troupe._net.channel import LENGTH
@@ -24,6 +26,7 @@ from troupe.v1.worker_pb2 import WorkerReport, WorkerSetup
 
 _AGENT_FD, _UNIX_FD, _TCP_FD = 3, 4, 5
 _LAST_REPLIES_SECONDS = 2.0
+_LINGER_SECONDS = 0.5
 
 
 class Process:
@@ -59,7 +62,7 @@ class Process:
         at = 1 if self.spec.launch.working_dir_hash else 0
         rest = [entry for entry in sys.path[at:] if entry not in self.facts["path"]]
         sys.path[at:] = [*self.facts["path"], *rest]
-        runtime_env.adopt(self.runtime, runtime_env.of_worker(self.spec, self.facts["py_executable"]))
+        runtime_env.inherit(self.runtime, self.spec, self.facts["py_executable"])
 
     def open(self, submit: Callable[[Request], None]) -> Server:
         """Report that the constructor has returned, and start to take calls."""
@@ -95,7 +98,16 @@ class Process:
                 stream.flush()
         os._exit(status)
 
-    def _end_lease(self) -> None:
+    def _end_lease(self, is_idle: bool) -> None:
+        """Exit, but between tasks only after the calls that they made: others may hold refs to the results."""
+        runtime = self.runtime
+        carriers: list[ActorClient | TaskPool] = [*runtime.actors.values(), *runtime.pools.values()]
+        if is_idle and any(carrier.backlog.calls for carrier in carriers):
+            runtime.reactor.later(_LINGER_SECONDS, lambda: self._end_lease(is_idle))
+        else:
+            runtime.when_store_settled(self._leave_quietly)
+
+    def _leave_quietly(self) -> None:
         self._report(WorkerReport(finished=True))
         self.exit(0, run_handlers=False)
 

@@ -39,7 +39,7 @@ class TaskService:
         self._runtime.interrupts = InterruptGuard(reactor)
         server = process.open(self._submit)
         with reactor.lock:
-            reactor.later(_LEASE_SECONDS, lambda: server.is_leased or server.on_lease_end())
+            reactor.later(_LEASE_SECONDS, lambda: server.is_leased or server.on_lease_end(True))
         self._lane.serve()
 
     def find(self, request: Request) -> Callable[..., Any]:
@@ -63,7 +63,9 @@ class TaskService:
         subject = codec.unpack(runtime, Packed(arguments[0].encoding, arguments[0].inline))
         if request.method == DEFINE:
             value = arguments[1]
-            self._functions[subject] = runtime.store.adopt(value) if has_objects(value) else Packed(value.encoding, value.inline)
+            self._functions[subject] = (
+                runtime.store.adopt(value) if has_objects(value) else Packed(value.encoding, value.inline)
+            )
         elif subject in peer.requests:
             peer.requests[subject].spares_children = True
         runtime.when_store_settled(lambda: peer.reply(request, NOTHING))

@@ -53,6 +53,7 @@ class PlacementGroup:
     def __init__(self, id: PlacementGroupID | str, bundle_cache: list[dict[str, float]] | None = None) -> None:
         self.id = PlacementGroupID(id) if isinstance(id, str) else id
         self.bundle_cache = bundle_cache
+        self._record: Group | None = None
         self._was_placed_at = 0.0
 
     @staticmethod
@@ -83,6 +84,7 @@ class PlacementGroup:
             runtime,
             self.id.hex(),
             lambda end: ref._resolve(failures.refusal(TaskUnschedulableError, end) if end else value),
+            self._record,
         )
         with runtime.reactor.lock:
             ref._source = waiter.why_waiting
@@ -97,7 +99,7 @@ class PlacementGroup:
         if state not in (Group.STATE_WAITING, Group.STATE_INFEASIBLE):
             return state == Group.STATE_PLACED
         ends: list[str] = []
-        waiter = groups.Waiter(runtime, self.id.hex(), ends.append)
+        waiter = groups.Waiter(runtime, self.id.hex(), ends.append, self._record)
         with runtime.reactor.lock:
             waiter.start()
         try:
@@ -121,7 +123,9 @@ class PlacementGroup:
         """Take a whole bundle on this process's node for this process, and give the CUDA ordinals of its GPUs."""
         self.placements()
         runtime, claim = _current.runtime(), _ids.mint()
-        request = control.ClaimBundleRequest(caller=runtime.caller, id=claim, group_id=self.id.hex(), bundle=bundle_index)
+        request = control.ClaimBundleRequest(
+            caller=runtime.caller, id=claim, group_id=self.id.hex(), bundle=bundle_index
+        )
         gpus = runtime.head.call(request, control.ClaimBundleResponse).gpus
         try:
             yield [resources.ordinal(gpu.index, gpu.uuid) for gpu in gpus]
@@ -131,7 +135,9 @@ class PlacementGroup:
     def resize(self, keep: int, add: Sequence[Mapping[str, float]] = ()) -> None:
         """Keep the first bundles where they are, drop the rest with their actors, and add others at the end."""
         runtime = _current.runtime()
-        request = control.ResizeGroupRequest(id=self.id.hex(), keep=keep, add=groups.write_bundles(runtime, add, {}, None))
+        request = control.ResizeGroupRequest(
+            id=self.id.hex(), keep=keep, add=groups.write_bundles(runtime, add, {}, None)
+        )
         self._was_placed_at = 0.0
         self.bundle_cache = groups.read_bundles(runtime.head.call(request, control.ResizeGroupResponse).group)
 
@@ -160,7 +166,10 @@ class PlacementGroup:
 
     def _fetch(self) -> Group:
         self._was_placed_at = 0.0
-        return _current.runtime().head.call(control.GetGroupRequest(id=self.id.hex()), control.GetGroupResponse).group
+        self._record = (
+            _current.runtime().head.call(control.GetGroupRequest(id=self.id.hex()), control.GetGroupResponse).group
+        )
+        return self._record
 
 
 def placement_group(
@@ -206,14 +215,19 @@ def placement_group(
         detached=lifetime == "detached",
         wait_for_nodes=wait_for_nodes and not pin,
         fail_on_loss=fail_on_loss,
-        prefer_node=resources.node_name(runtime, _soft_target_node_id) if _soft_target_node_id else runtime.nearest_node(),
+        prefer_node=resources.node_name(runtime, _soft_target_node_id)
+        if _soft_target_node_id
+        else runtime.nearest_node(),
     )
-    markers = {i: m for i, b in enumerate(bundles) if (m := {k: float(v) for k, v in b.items() if k.startswith("node:")})}
+    markers = {
+        i: m for i, b in enumerate(bundles) if (m := {k: float(v) for k, v in b.items() if k.startswith("node:")})
+    }
     if markers:
         spec.sdk_data = json.dumps({groups.MARKERS: markers}).encode()
     request = control.CreateGroupRequest(caller=runtime.caller, id=_ids.mint(), spec=spec)
     group = runtime.head.call(request, control.CreateGroupResponse).group
     handle = PlacementGroup(group.id, groups.read_bundles(group))
+    handle._record = group
     if group.state == Group.STATE_PLACED:
         handle._was_placed_at = monotonic()
     elif group.state == Group.STATE_INFEASIBLE:

@@ -1,0 +1,94 @@
+"""Real heads and agents, over TLS."""
+
+import json
+import os
+import subprocess
+
+import numpy as np
+import pytest
+from support import Probe, eventually, get, run
+
+import troupe
+from troupe import _binary, _current, exceptions
+
+
+class Daemons:
+    def __init__(self, directory):
+        self.directory, self.processes = directory, {}
+        self.credentials = str(directory / "cluster.pem")
+
+    def start(self, name, *arguments):
+        log = self.directory / f"{name}.log"
+        common = ["--credentials", self.credentials, "--state", self.directory / name, "--log-format", "json"]
+        with log.open("w") as stderr:
+            self.processes[name] = subprocess.Popen([_binary.PATH, *arguments, *common], stderr=stderr)
+        return log
+
+    def head(self, name, *arguments):
+        log = self.start(name, "head", "--listen", "127.0.0.1:0", *arguments)
+        eventually(lambda: "head is ready" in log.read_text())
+        return next(json.loads(line)["address"] for line in log.read_text().splitlines() if "head is ready" in line)
+
+    def agent(self, name, heads):
+        self.start(name, "agent", "--head", heads, "--name", name, "--cpus", "2", "--resource", f"{name}=1")
+
+    def stop(self):
+        for process in reversed(self.processes.values()):
+            process.terminate()
+            process.wait()
+
+
+@pytest.fixture
+def daemons(tmp_path, monkeypatch):
+    daemons = Daemons(tmp_path)
+    monkeypatch.setenv("TROUPE_CREDENTIALS", daemons.credentials)
+    yield daemons
+    troupe.shutdown()
+    daemons.stop()
+
+
+def test_a_driver_on_another_machine_calls_and_moves_objects(daemons, monkeypatch):
+    address = daemons.head("head")
+    daemons.agent("far", address)
+    monkeypatch.setattr("troupe._net.channel.host_id", lambda: "another machine")
+    troupe.init(address)
+    eventually(troupe.nodes)
+    actor, array = Probe.remote(), np.arange(3 << 20)
+    assert get([actor.echo.remote(bytes(n)) for n in range(0, 250_000, 2500)]) == [
+        bytes(n) for n in range(0, 250_000, 2500)
+    ]
+    assert np.array_equal(get(actor.echo.remote(array)), array)
+    assert get(run.remote(lambda refs: get(refs[0]).sum(), [troupe.put(array)])) == array.sum()
+
+    stuck = actor.run.remote(eventually, bool)
+    daemons.processes["far"].kill()
+    with pytest.raises(exceptions.ActorDiedError, match="far"):
+        get(stuck)
+
+
+def test_a_job_carries_on_under_a_new_leader(daemons):
+    addresses = {"one": daemons.head("one")}
+    addresses |= {name: daemons.head(name, "--join", addresses["one"]) for name in ("two", "three")}
+    daemons.agent("node", ",".join(addresses.values()))
+    troupe.init(addresses["three"])
+    actor = Probe.options(name="kept").remote("state")
+    get(actor.pid.remote())
+
+    eventually(lambda: sum(head.voter for head in _current.runtime().describe_cluster().heads) == 3)
+    (leader,) = (head.address for head in _current.runtime().describe_cluster().heads if head.leader)
+    daemons.processes[next(name for name, address in addresses.items() if address == leader)].kill()
+    assert get(troupe.get_actor("kept").read.remote()) == ["state"]
+    assert get(Probe.remote("new").read.remote()) == ["new"]
+    with pytest.raises(exceptions.ActorDiedError):
+        get(actor.run.remote(os._exit, 1))
+
+
+def test_missing_or_foreign_credentials_are_named(daemons, tmp_path, monkeypatch):
+    address = daemons.head("head")
+    daemons.credentials = str(tmp_path / "foreign.pem")
+    monkeypatch.setenv("TROUPE_CREDENTIALS", daemons.credentials)
+    with pytest.raises(ConnectionError, match=r"cannot use .*foreign\.pem"):
+        troupe.init(address)
+    daemons.head("foreign")
+    with pytest.raises(ConnectionError, match="are not those of the head"):
+        troupe.init(address)

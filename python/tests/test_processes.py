@@ -1,0 +1,160 @@
+"""Forks, signals, environments and the ends of programs."""
+
+import os
+import signal
+import sys
+
+import pytest
+from support import TIMEOUT, eventually, is_running
+
+import troupe
+
+
+def test_200_forks_with_calls_in_flight(run_program):
+    output = run_program("""
+        import threading, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        troupe.init(num_cpus=2)
+        actor, stop, rounds = Probe.remote(), threading.Event(), []
+        job, large = troupe.get_runtime_context().get_job_id(), troupe.put(bytes(1 << 20))
+
+        def keep_calling():
+            while not stop.is_set():
+                assert get([actor.echo.remote(n) for n in range(20)]) == list(range(20))
+                rounds.append(1)
+
+        caller = threading.Thread(target=keep_calling)
+        caller.start()
+        eventually(lambda: rounds)
+        failures = 0
+        for number in range(200):
+            pending = actor.echo.remote(number)
+            if (pid := os.fork()) == 0:
+                is_right = get(actor.echo.remote(-number)) == -number and len(get(large)) == 1 << 20
+                os._exit(not (is_right and troupe.get_runtime_context().get_job_id() == job))
+            failures += os.waitpid(pid, 0)[1] != 0 or get(pending) != number
+        print(failures, caller.is_alive())
+        stop.set()
+    """)
+    assert output == ["0 True"]
+
+
+def test_a_child_that_exits_normally_leaves_the_parent_whole(run_program):
+    output = run_program("""
+        import sys
+        actor = Probe.remote("kept")
+        get(actor.pid.remote())
+        for uses_troupe in (False, True):
+            if (pid := os.fork()) == 0:
+                if uses_troupe:
+                    get(actor.pid.remote())
+                del actor
+                sys.exit(0)
+            print(os.waitpid(pid, 0)[1], get(actor.read.remote()))
+    """)
+    assert output == ["0 ['kept']"] * 2
+
+
+def test_a_forked_child_does_not_keep_a_killed_drivers_actors_alive(start_program):
+    driver = start_program("""
+        actor = Probe.remote()
+        pid = get(actor.pid.remote())
+        if os.fork():
+            print(pid)
+        os.read(0, 1)
+        os._exit(0)
+    """)
+    worker = int(driver.stdout.readline())
+    driver.kill()
+    eventually(lambda: not is_running(worker))
+
+
+def test_ctrl_c_interrupts_get_and_loses_no_call(start_program):
+    driver = start_program("""
+        actor, refs = Probe.remote(), []
+        get(actor.pid.remote())
+        never = Probe.options(num_gpus=999).remote().pid.remote()
+        for _ in range(30):
+            refs += [actor.echo.remote(n) for n in range(len(refs), len(refs) + 1000)]
+            try:
+                print("waiting")
+                troupe.get([*refs, never])
+            except KeyboardInterrupt:
+                pass
+        print(get(refs) == list(range(30_000)))
+    """)
+    for _ in range(30):
+        assert driver.stdout.readline() == "waiting\n"
+        driver.send_signal(signal.SIGINT)
+    assert driver.communicate(timeout=TIMEOUT)[0] == "True\n"
+
+
+def test_shutdown_leaves_nothing_and_init_works_again(run_program):
+    output = run_program("""
+        import threading
+        for _ in range(2):
+            troupe.init(num_cpus=1)
+            actor = Probe.remote()
+            pid, pending = get(actor.pid.remote()), actor.run.remote(time.sleep, 999)
+            troupe.shutdown()
+            eventually(lambda: threading.active_count() == 1)
+            print(is_running(pid), len(os.listdir("/proc/self/fd")), [v for v in os.environ if "TROUPE" in v])
+            troupe.kill(actor)
+            print(troupe.is_initialized())
+    """)
+    assert output == ["False 4 []", "False"] * 2
+
+
+def test_runtime_env_is_layered_inherited_and_shipped(run_program, tmp_path):
+    project = tmp_path / "project"
+    project.mkdir()
+    for name, text in {"mine.py": "X = 7", "secret": "", "big.bin": "", ".gitignore": "secret"}.items():
+        (project / name).write_text(text)
+    output = run_program(
+        f"""
+        import sys
+        shipped = {{"working_dir": "{project}", "excludes": ["*.bin"], "env_vars": {{"A": "job", "B": "job"}}}}
+        troupe.init(runtime_env=shipped, forward_env=["MY_*"])
+        os.environ["MY_TOKEN"] = "late"
+
+        def look():
+            import mine
+            files = sorted(name for name in os.listdir() if name != "__pycache__")
+            return mine.X, files, sys.flags.optimize, [os.environ.get(v) for v in ("A", "B", "GLOO_SOCKET_IFNAME")]
+
+        own = {{"B": "own", "PYTHONOPTIMIZE": "1", "GLOO_SOCKET_IFNAME": "lo"}}
+        parent = Probe.options(runtime_env={{"env_vars": own}}).remote()
+        print(get(parent.run.remote(look)), get(parent.run.remote(os.getenv, "MY_TOKEN")))
+        print(get(parent.run.remote(lambda: get(run.remote(look)))))
+        """
+    )
+    assert output == [
+        "(7, ['.gitignore', 'mine.py'], 1, ['job', 'own', 'lo']) late",
+        "(7, ['.gitignore', 'mine.py'], 1, ['job', 'own', None])",
+    ]
+
+
+def test_another_python_version_is_a_clear_error(run_program, tmp_path):
+    impostor = tmp_path / "other_python.py"
+    impostor.write_text(
+        "import sys, types, troupe._worker.__main__ as worker, troupe._worker.process as process\n"
+        "version = types.SimpleNamespace(major=3, minor=99)\n"
+        "process.sys = types.SimpleNamespace(**vars(sys) | {'version_info': version})\n"
+        "worker.main()\n"
+    )
+    output = run_program(f"""
+        try:
+            get(Probe.options(runtime_env={{"py_executable": "{sys.executable} {impostor}"}}).remote().pid.remote())
+        except troupe.exceptions.ActorDiedError as error:
+            print(error)
+    """)
+    assert "on node node-1 is 3.99" in "".join(output)
+
+
+def test_init_explains_what_it_cannot_do(tmp_path):
+
+    with pytest.raises(ConnectionError, match="no head answers"):
+        troupe.init(f"unix://{tmp_path}/absent.sock")
+    with pytest.raises(ValueError, match="local_mode"):
+        troupe.init(local_mode=True)
+    assert not troupe.is_initialized() and "TROUPE_JOB" not in os.environ

@@ -1,0 +1,136 @@
+import os
+
+import pytest
+from support import eventually, get, hold, run
+
+import troupe
+from troupe import exceptions
+
+pytestmark = pytest.mark.usefixtures("one_node")
+
+
+def test_many_tasks_share_few_workers_which_then_give_their_cpus_back():
+    results = get([run.remote(lambda n: (n, os.getpid()), n) for n in range(3000)])
+    assert [n for n, _ in results] == list(range(3000))
+    assert len({pid for _, pid in results}) <= 4
+    eventually(lambda: troupe.available_resources().get("CPU") == 2)
+    assert get(run.remote(abs, -1)) == 1
+
+
+def test_a_task_is_not_left_behind_a_long_one(tmp_path):
+    get([run.remote(abs, 0) for _ in range(3000)])
+    long = run.remote(hold, tmp_path / "gate")
+    assert get([run.remote(abs, -n) for n in range(200)]) == list(range(200))
+    eventually((tmp_path / "gate").exists)
+    (tmp_path / "gate").unlink()
+    get(long)
+
+
+def test_tasks_that_wait_for_tasks_do_not_deadlock():
+    @troupe.remote
+    def depth(n):
+        return 0 if n == 0 else 1 + get(depth.remote(n - 1))
+
+    assert get(depth.remote(3)) == 3
+
+
+def test_the_subtasks_of_a_task_outlive_its_worker(tmp_path):
+    (child,) = get(run.options(max_calls=1).remote(lambda: [run.remote(lambda: hold(tmp_path / "gate") or "done")]))
+    eventually((tmp_path / "gate").exists)
+    (tmp_path / "gate").unlink()
+    assert get(child) == "done"
+
+
+def test_a_failure_flows_down_a_long_chain(tmp_path):
+    ref = run.remote(lambda: hold(tmp_path / "gate") or 1 / 0)
+    for _ in range(3000):
+        ref = run.remote(abs, ref)
+    eventually((tmp_path / "gate").exists)
+    (tmp_path / "gate").unlink()
+    with pytest.raises(ZeroDivisionError):
+        get(ref)
+
+
+def test_a_crashed_task_is_retried_as_often_as_asked(tmp_path):
+    def crash_once():
+        if not (tmp_path / "crashed").exists():
+            (tmp_path / "crashed").touch()
+            os._exit(1)
+        return "second time"
+
+    assert get(run.remote(crash_once)) == "second time"
+    with pytest.raises(exceptions.WorkerCrashedError):
+        get(run.options(max_retries=0).remote(os._exit, 1))
+
+
+def test_only_the_listed_errors_are_retried(tmp_path):
+    def fail(log):
+        with log.open("a") as file:
+            file.write("x")
+        raise KeyError
+
+    for listed, attempts in ((KeyError, "xxx"), (OSError, "x")):
+        with pytest.raises(KeyError):
+            get(run.options(max_retries=2, retry_exceptions=[listed]).remote(fail, tmp_path / attempts))
+        assert (tmp_path / attempts).read_text() == attempts
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_cancel_stops_a_running_task(tmp_path, force):
+    alone = run.options(resources={"slot": 1})
+    running, queued = alone.remote(hold, tmp_path / "gate"), alone.remote(abs, -2)
+    eventually((tmp_path / "gate").exists)
+    troupe.cancel(running, force=force)
+    with pytest.raises(exceptions.TaskCancelledError):
+        get(running)
+    assert get(queued) == 2
+
+
+def test_cancel_reaches_the_tasks_of_a_task(tmp_path):
+    parent = run.remote(lambda: get(run.options(resources={"slot": 1}).remote(hold, tmp_path / "gate")))
+    eventually((tmp_path / "gate").exists)
+    troupe.cancel(parent)
+    assert get(run.options(resources={"slot": 1}).remote(abs, -1)) == 1
+
+
+def test_a_process_that_had_a_gpu_runs_no_second_task():
+    results = get(
+        [run.options(num_gpus=2).remote(lambda: (os.getpid(), troupe.get_gpu_ids(), bytes(1 << 20))) for _ in "ab"]
+    )
+    assert [gpus for _, gpus, _ in results] == [[0, 1], [0, 1]]
+    assert results[0][0] != results[1][0]
+
+
+def test_an_impossible_task_waits_and_says_why(capfd):
+    ref = run.options(num_gpus=64).remote(abs, 0)
+    eventually(lambda: "waits for nodes" in capfd.readouterr().err)
+
+    def names_the_shortage():
+        with pytest.raises(exceptions.GetTimeoutError) as raised:
+            troupe.get(ref, timeout=0)
+        return "64" in str(raised.value)
+
+    eventually(names_the_shortage)
+    troupe.cancel(ref)
+
+
+def test_wait_gives_the_first_that_are_ready(tmp_path):
+    slow, quick = run.remote(hold, tmp_path / "gate"), run.remote(abs, 0)
+    assert troupe.wait([slow, quick]) == ([quick], [slow])
+    eventually((tmp_path / "gate").exists)
+    assert troupe.wait([slow, quick], num_returns=2, timeout=0) == ([quick], [slow])
+    (tmp_path / "gate").unlink()
+    assert troupe.wait([slow, quick], num_returns=2) == ([slow, quick], [])
+
+
+def test_a_generator_task_streams():
+    @troupe.remote
+    def letters(word):
+        yield from word
+
+    assert [get(ref) for ref in letters.remote("abc")] == ["a", "b", "c"]
+
+
+def test_a_worker_that_cannot_start_fails_its_tasks():
+    with pytest.raises(exceptions.RuntimeEnvSetupError):
+        get(run.options(runtime_env={"py_executable": "/no/such/python"}).remote(abs, 0))
