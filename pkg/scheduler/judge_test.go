@@ -15,6 +15,7 @@ type judgedNode struct {
 	memory   int64
 	shares   map[int]int64 // by device index, in millionths of a device
 	closed   bool
+	choices  [3][][]int // the sets of 0, 1 and 2 devices
 }
 
 const judgedDevice = 1_000_000
@@ -94,7 +95,10 @@ func (j *judge) weigh(g Group, fixed []Slot) (v verdict) {
 			if n.closed || b.Node != "" && b.Node != n.Name || !suits(b.Labels["rack"], n.Labels["rack"]) {
 				continue
 			}
-			for _, devices := range subsets(slices.Sorted(maps.Keys(n.shares)), count) {
+			if n.choices[count] == nil {
+				n.choices[count] = subsets(slices.Sorted(maps.Keys(n.shares)), count)
+			}
+			for _, devices := range n.choices[count] {
 				if on[i] = n; n.charge(b.Resources, devices, 1) {
 					try(i + 1)
 				}
