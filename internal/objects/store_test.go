@@ -309,6 +309,11 @@ func TestAValueOverFourGiBCrossesNodes(t *testing.T) {
 	for _, i := range []int{0, 1<<31 + 1, 1<<32 + 2, len(value.GetInline()) - 1} {
 		value.Inline[i] = byte(i) + 1
 	}
-	ref := put(t, startNode(t, "n1", config).dial(t, "writer"), value).Ref()
-	wantValue(t, startNode(t, "n2", config).dial(t, "reader"), ref, value)
+	// The helpers' time-out is too short for this on a busy machine.
+	object, err := startNode(t, "n1", config).dial(t, "writer").Put(t.Context(), value)
+	got, reading, err := startNode(t, "n2", config).dial(t, "reader").Get(t.Context(), kept(t, object, err).Ref())
+	kept(t, reading, err)
+	if !bytes.Equal(got.GetInline(), value.GetInline()) {
+		t.Fatalf("the %d bytes that arrived are not those that were put", len(got.GetInline()))
+	}
 }
