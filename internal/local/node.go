@@ -17,6 +17,8 @@ const MaxNodes = 254
 type Node struct {
 	// Name defaults to node-1, node-2 and so on.
 	Name string `json:"name,omitempty"`
+	// IP defaults to 127.0.0.1, 127.0.0.2 and so on.
+	IP netip.Addr `json:"ip,omitzero"`
 	// CPUs and MemoryBytes default to the machine's.
 	CPUs        *float64 `json:"cpus,omitempty"`
 	MemoryBytes uint64   `json:"memory,omitempty"`
@@ -44,7 +46,7 @@ func describeNodes(nodes []Node) ([]agent.Config, error) {
 		config := agent.Config{
 			Name:         cmp.Or(node.Name, fmt.Sprintf("node-%d", i+1)),
 			Heads:        []string{"unix:"}, // until the head has a socket
-			NodeIP:       netip.AddrFrom4([4]byte{127, 0, 0, byte(i + 1)}),
+			NodeIP:       cmp.Or(node.IP, netip.AddrFrom4([4]byte{127, 0, 0, byte(i + 1)})),
 			CPUs:         node.CPUs,
 			MemoryBytes:  node.MemoryBytes,
 			SimulateGPUs: node.GPUs,

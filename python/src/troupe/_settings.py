@@ -75,6 +75,14 @@ def find_address(asked: str | None) -> str | None:
         raise ValueError(
             f"Ray Client is not supported. Connect to the head itself, at {address.removeprefix('ray://')}"
         )
+    if address and address.startswith(("http://", "https://")):
+        raise ValueError(f"{address} is a dashboard's URL. Give the head's HOST:PORT, or \"auto\"")
+    # Programs written for Ray expect to find what `ray start` started without asking.
+    if address == "auto" or (address is None and os.environ.get("TROUPE_AS_RAY")):
+        from troupe import _started
+
+        if started := _started.find():
+            return started.address
     return DEFAULT_ADDRESS if address == "auto" else None if address == "local" else address
 
 
@@ -86,6 +94,10 @@ def for_new_job(address: str, namespace: str | None, node: str = "") -> Settings
         namespace = os.environ.get("TROUPE_NAMESPACE")
     if not node and parents_address in ("", address):
         node = os.environ.get("TROUPE_NODE", "")
+    if not node:
+        from troupe import _started
+
+        node = started.node if (started := _started.find(address)) else ""
     return Settings(address, job_id, namespace or job_id, node)
 
 

@@ -124,7 +124,7 @@ def _resolved(runtime: Runtime, base: Mapping[str, Any], given: Mapping[str, Any
 
 
 def _forwarded(runtime: Runtime) -> dict[str, str]:
-    patterns = ["PYTHONPATH", *runtime.forwarded, *os.environ.get("TROUPE_FORWARD_ENV", "").split(",")]
+    patterns = ["PYTHONPATH", _KEEP_DEVICE_LIST, *runtime.forwarded, *os.environ.get("TROUPE_FORWARD_ENV", "").split(",")]
     names = {pattern for pattern in patterns if pattern in os.environ}
     if prefixes := tuple(pattern[:-1] for pattern in patterns if pattern.endswith("*")):
         names.update(name for name in os.environ if name.startswith(prefixes))

@@ -1,0 +1,160 @@
+"""`ray start` and `ray stop`."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import ipaddress
+import itertools
+import os
+import shutil
+import signal
+import socket
+import time
+from collections.abc import Iterable
+
+from troupe import _binary, _nodes, _started
+from troupe._net.security import Security
+from troupe._notices import notify
+from troupe._started import Cluster, Daemon
+
+DEFAULT_PORT = 6379
+_STOP_SECONDS = 16.0
+
+
+def start(options: argparse.Namespace) -> None:
+    """Start an agent, and with --head a head before it. If either fails, neither stays."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    started: list[Daemon] = []
+    try:
+        cluster = _start_node(options, started)
+    except BaseException:
+        _end(started, _STOP_SECONDS)
+        raise
+    print(f"Started node {cluster.node} of the Troupe cluster at {cluster.address}. `ray stop` ends it.", flush=True)
+    if options.head:
+        notify(_how_to_join(cluster))
+    if options.block:
+        _block(started)
+
+
+def stop(options: argparse.Namespace) -> None:
+    ended = _end(_started.daemons(), 0 if options.force else options.grace_period)
+    with contextlib.suppress(OSError):  # It stays if it holds the logs of jobs.
+        _started.root().rmdir()
+    print(f"Stopped what `ray start` started: {ended} running." if ended else "Nothing from `ray start` is running.")
+
+
+def _start_node(options: argparse.Namespace, started: list[Daemon]) -> Cluster:
+    ip = options.node_ip_address and _resolve(options.node_ip_address)
+    if options.head:
+        host = ip or "127.0.0.1"
+        listen = f"[{host}]:{options.port}" if ":" in host else f"{host}:{options.port}"
+        head = _prepare("head", started)
+        command = [_binary.PATH, "head", "--log-format=json", f"--listen={listen}", f"--state={head.directory}/state"]
+        try:
+            address = _launch(head, command, _nodes.HEAD_READY)["address"]
+        except RuntimeError as error:
+            raise RuntimeError(str(error).replace("--listen", "--port")) from None
+    elif options.address == "auto":
+        address = running().address
+    else:
+        address = options.address
+    node = _nodes.NodeSpec(
+        name=options.node_name or _free_name(),
+        ip=ip if ip and not ipaddress.ip_address(ip).is_unspecified else None,
+        num_cpus=options.num_cpus,
+        num_gpus=options.num_gpus,
+        memory=options.memory,
+        object_store_memory=options.object_store_memory,
+        resources=options.resources,
+        labels=options.labels,
+    )
+    agent = _prepare("agent", started)
+    command = [*node.agent_command(address), f"--state={agent.directory}/state"]
+    if options.node_manager_port:
+        command.append(f"--node-port={options.node_manager_port}")
+    if options.min_worker_port or options.max_worker_port:
+        command.append(f"--worker-ports={options.min_worker_port or 10002}-{options.max_worker_port or 65535}")
+    _launch(agent, command, _nodes.AGENT_READY)
+    cluster = Cluster(address, node.name)
+    agent.announce(cluster)
+    return cluster
+
+
+def running() -> Cluster:
+    if cluster := _started.find():
+        return cluster
+    raise RuntimeError("no cluster is running here. Start one with `ray start --head`, or give --address")
+
+
+def _resolve(host: str) -> str:
+    if host == "localhost":
+        return "127.0.0.1"
+    try:
+        return str(socket.getaddrinfo(host.strip("[]"), None)[0][4][0])
+    except (OSError, UnicodeError) as error:
+        raise RuntimeError(f"--node-ip-address {host!r} is no address: {error}") from None
+
+
+def _free_name() -> str:
+    host, taken = socket.gethostname(), {cluster.node for cluster in _started.clusters()}
+    names = itertools.chain([host], (f"{host}-{number}" for number in itertools.count(2)))
+    return next(name for name in names if name not in taken)
+
+
+def _prepare(kind: str, started: list[Daemon]) -> Daemon:
+    _started.root().mkdir(mode=0o700, parents=True, exist_ok=True)
+    daemon = Daemon(_started.root() / f"{kind}-{time.time_ns()}")
+    daemon.directory.mkdir()
+    started.append(daemon)
+    return daemon
+
+
+def _launch(daemon: Daemon, command: list[str], ready: str) -> dict[str, str]:
+    return _nodes.await_ready(daemon.start(command), daemon.log, ready, notify)
+
+
+def _how_to_join(cluster: Cluster) -> str:
+    if ipaddress.ip_address(cluster.address.rpartition(":")[0].strip("[]")).is_loopback:
+        return "only this machine can reach the head. For other machines to join, start it with --node-ip-address"
+    return f"to add a machine, copy {Security().path} to it and run `ray start --address={cluster.address}` there"
+
+
+def _block(started: list[Daemon]) -> None:
+    try:
+        while all(daemon.pid() for daemon in started):
+            time.sleep(0.2)
+    except KeyboardInterrupt:
+        _end(started, _STOP_SECONDS)
+        return
+    # A daemon that is asked to stop exits with 0, and `ray stop --force` kills it.
+    status = os.waitstatus_to_exitcode(os.wait()[1])
+    if status > 0:
+        for daemon in started:
+            with contextlib.suppress(FileNotFoundError):
+                notify(daemon.log.read_text(errors="replace").rstrip().rpartition("\n")[2])
+    _end(started, _STOP_SECONDS)
+    if status:
+        raise RuntimeError(f"a daemon ended with {'signal' if status < 0 else 'status'} {abs(status)}")
+
+
+def _end(daemons: Iterable[Daemon], grace_seconds: float) -> int:
+    """End agents before heads, remove their files, and return how many were running."""
+    count = 0
+    for daemon in sorted(daemons, key=lambda daemon: daemon.is_head):
+        count += daemon.pid() is not None
+        if not (_signal(daemon, signal.SIGTERM, grace_seconds) or _signal(daemon, signal.SIGKILL, _STOP_SECONDS)):
+            raise RuntimeError(f"process {daemon.pid()} does not end, even on SIGKILL")
+        shutil.rmtree(daemon.directory, ignore_errors=True)  # A `ray start --block` may be at it too.
+    return count
+
+
+def _signal(daemon: Daemon, number: signal.Signals, seconds: float) -> bool:
+    if pid := daemon.pid():
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+    deadline = time.monotonic() + seconds
+    while daemon.pid() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return not daemon.pid()

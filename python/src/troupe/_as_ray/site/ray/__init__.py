@@ -1,0 +1,35 @@
+"""Troupe under Ray's name. Only `troupe-as-ray` puts this package on the path."""
+
+import sys
+from typing import NoReturn
+
+try:
+    import troupe
+except ModuleNotFoundError as error:
+    raise ImportError(f"under troupe-as-ray, install Troupe for {sys.executable} too: {error}") from None
+
+import cloudpickle as cloudpickle
+
+from ray import _private as _private
+from ray import experimental as experimental
+from ray import util as util
+from troupe import *  # noqa: F403
+from troupe import actor as actor
+from troupe import exceptions as exceptions
+from troupe import remote_function as remote_function
+from troupe import runtime_context as runtime_context
+from troupe import runtime_env as runtime_env
+from troupe import types as types
+from troupe._as_ray import scope as _scope
+
+# The release of Ray that this was compared with. The dist-info directory beside this package says the same.
+__version__ = "2.61.0"
+__troupe_version__ = troupe.__version__
+
+for _module in (actor, cloudpickle, exceptions, remote_function, runtime_context, runtime_env, types):
+    sys.modules[f"ray.{_module.__name__.removeprefix('troupe.')}"] = _module
+sys.meta_path.append(_scope.MissingModules)
+
+
+def __getattr__(name: str) -> NoReturn:
+    raise AttributeError(_scope.explain(f"ray.{name}"))

@@ -1,0 +1,1 @@
+from troupe.cluster_utils import *  # noqa: F403

@@ -1,0 +1,3 @@
+from troupe._as_ray.actor_state import get_actor
+
+__all__ = ["get_actor"]

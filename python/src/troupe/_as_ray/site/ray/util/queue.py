@@ -1,0 +1,1 @@
+from troupe.util.queue import *  # noqa: F403
