@@ -93,12 +93,12 @@ func (s *Server) unlistSpare(seg *segment) {
 
 func (s *Server) dropSpare(seg *segment) {
 	s.unlistSpare(seg)
-	go func() { // Freeing gigabytes takes too long to do under the lock.
+	s.emptying.Go(func() { // Freeing gigabytes takes too long to do under the lock.
 		defer seg.file.Close()
 		if err := emptyMemory(seg.file, seg.capacity); err != nil {
 			s.config.Logger.Warn("shared memory stays in use until its readers unmap it", "error", err)
 		}
-	}()
+	})
 }
 
 // trimSpares drops spare segments until they fit beside what is used.

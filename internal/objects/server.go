@@ -48,10 +48,11 @@ type Stats struct {
 
 // A Server is a node's store.
 type Server struct {
-	config  Config
-	home    string // See homeKey.
-	fetched atomic.Int64
-	tasks   sync.WaitGroup
+	config   Config
+	home     string // See homeKey.
+	fetched  atomic.Int64
+	tasks    sync.WaitGroup
+	emptying sync.WaitGroup // Apart from tasks, since timers add to it until the last spare is dropped.
 
 	mu       sync.Mutex // Guards all that follows, and sessions, objects and peers.
 	objects  map[objectKey]*object
@@ -96,6 +97,7 @@ func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 	s.mu.Unlock()
 	s.tasks.Wait()
 
+	defer s.emptying.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, o := range s.objects { // Only objects that refer to each other are left.
