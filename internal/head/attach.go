@@ -32,8 +32,9 @@ type agentService struct {
 // An agentStream is the head's end of one Attach.
 type agentStream struct {
 	mailbox[*pb.AttachResponse]
-	done     <-chan struct{}
-	welcomed atomic.Bool // Nothing may be sent before the welcome.
+	done          <-chan struct{}
+	gossipAddress string
+	welcomed      atomic.Bool // Nothing may be sent before the welcome.
 
 	queries   sync.Map // of chan *pb.QueryAnswer, by id
 	lastQuery atomic.Uint64
@@ -61,7 +62,7 @@ func (s agentService) Attach(stream pb.AgentService_AttachServer) error {
 		return status.Error(codes.InvalidArgument, "an agent's stream must open with a hello")
 	}
 	session := core.Session(h.sessions.Add(1))
-	a := &agentStream{done: ctx.Done()}
+	a := &agentStream{done: ctx.Done(), gossipAddress: hello.Node.GetGossipAddress()}
 	a.ready = make(chan struct{}, 1)
 	defer r.streams.addAgent(session, a)()
 	if err := r.attach(session, hello); err != nil {
@@ -80,7 +81,7 @@ func (s agentService) Attach(stream pb.AgentService_AttachServer) error {
 		queue, closed, ending := a.take()
 		for _, message := range queue {
 			if welcome := message.GetWelcome(); welcome != nil {
-				welcome.HeadAddresses, welcome.GossipAddresses = h.addresses(), r.gossipAddresses(hello.Node.GossipAddress)
+				welcome.HeadAddresses, welcome.GossipAddresses = h.addresses(), r.gossipAddresses(a)
 				a.welcomed.Store(true)
 			}
 			if err := stream.Send(message); err != nil {
@@ -103,8 +104,8 @@ func (r *reign) attach(session core.Session, hello *pb.AgentHello) error {
 	return err
 }
 
-func (r *reign) gossipAddresses(own string) []string {
-	addresses := r.streams.swapGossip(own)
+func (r *reign) gossipAddresses(a *agentStream) []string {
+	addresses := r.streams.gossipPeers(a)
 	if gossip := r.head.config.Gossip; gossip != nil {
 		addresses = append(addresses, gossip.Address())
 	}

@@ -229,3 +229,21 @@ func TestSecondAgentOfANameIsRefusedUntilTheFirstIsGone(t *testing.T) {
 	r.join(second)
 	equal(t, r.node("a").Id, "a-1")
 }
+
+func TestAgentIsToldToGossipOnlyWithTheHeadAndAttachedAgents(t *testing.T) {
+	r := newRig(t, head.Config{Gossip: &gossip{}})
+	gossiping := func(name string) *standin.Agent {
+		a := standin.New(name, 1, 0)
+		a.Node.GossipAddress = name
+		return a
+	}
+	r.join(gossiping("stays"))
+	_, stop := r.join(gossiping("leaves"))
+	stop()
+	eventually(t, "its stream has ended", func() bool {
+		return r.head.Stats().Requests[head.Request{Method: pb.AgentService_Attach_FullMethodName, Code: codes.Unavailable}] == 1
+	})
+	stream := must(pb.NewAgentServiceClient(r.dial()).Attach(r.ctx))(t)
+	check(t, stream.Send(&pb.AttachRequest{Kind: &pb.AttachRequest_Hello{Hello: gossiping("new").Hello()}}))
+	equal(t, fmt.Sprint(must(stream.Recv())(t).GetWelcome().GossipAddresses), "[stays 127.0.0.1:1]")
+}

@@ -36,8 +36,9 @@ func collect[Request, Entry any](
 	}); err != nil {
 		return nil, err
 	}
-	entries := make([]*Entry, 0, len(listing))
-	for page := range slices.Chunk(listing.Keys(), pageSize) {
+	keys := listing()
+	entries := make([]*Entry, 0, len(keys))
+	for page := range slices.Chunk(keys, pageSize) {
 		if _, err := r.apply(func(c *core.Core) error {
 			for _, key := range page {
 				if entry := fetch(c, key); entry != nil {

@@ -61,7 +61,6 @@ type streams struct {
 	agents  map[core.Session]*agentStream
 	drivers map[core.Session]*driverStream
 	jobs    map[string]*driverStream // the latest of each job
-	gossip  []string                 // addresses of the latest agents to attach
 }
 
 func (s *streams) addAgent(session core.Session, a *agentStream) (remove func()) {
@@ -108,16 +107,20 @@ func (s *streams) driver(jobID string) *driverStream {
 	return s.jobs[jobID]
 }
 
-// swapGossip returns the gossip addresses of a few other agents, and adds address to them.
-func (s *streams) swapGossip(address string) []string {
-	const kept = 3
+// gossipPeers returns the gossip addresses of a few attached agents other than self.
+func (s *streams) gossipPeers(self *agentStream) (addresses []string) {
+	left := 4
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	others := slices.DeleteFunc(slices.Clone(s.gossip), func(other string) bool { return other == address })
-	if address != "" {
-		s.gossip = append(slices.Clone(others[max(len(others)-kept+1, 0):]), address)
+	for _, a := range s.agents {
+		if a != self && a.gossipAddress != "" && a.welcomed.Load() {
+			addresses = append(addresses, a.gossipAddress)
+		}
+		if left--; left == 0 {
+			break
+		}
 	}
-	return others
+	return addresses
 }
 
 func (s *streams) deliver(sends []core.Send, hangups []core.Hangup) {

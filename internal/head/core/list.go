@@ -9,73 +9,58 @@ import (
 	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
 
-// A Listing says only what a list would hold, which is quick to find. Its user sorts it and then
-// fetches the entries a few at a time, so that a big list does not hold up other events.
-type Listing []listed
-
-type listed struct {
-	key     string
-	arrival uint64
-	rank    int
-}
-
-// Keys returns the ids in order of creation, or the names in natural order. It does not touch the Core.
-func (l Listing) Keys() []string {
-	slices.SortFunc(l, func(a, b listed) int {
-		if order := cmp.Or(cmp.Compare(a.arrival, b.arrival), cmp.Compare(a.rank, b.rank)); order != 0 {
-			return order
-		}
-		return scheduler.CompareNames(a.key, b.key)
-	})
-	keys := make([]string, len(l))
-	for i, entry := range l {
-		keys[i] = entry.key
-	}
-	return keys
-}
+// A Listing returns the keys of a list, in order. It reads only what never changes, so it may be
+// called while the Core goes on. Its user then fetches the entries a few at a time, and drops those
+// that have ended if they are not wanted. That way a big list holds up no other event.
+type Listing func() []string
 
 // ListNodes lists names for [Core.Node].
 func (c *Core) ListNodes(req *pb.ListNodesRequest) (Listing, error) {
 	if req.Name != "" {
 		_, err := c.findNode(req.Name)
-		return Listing{{key: req.Name}}, err
+		return func() []string { return []string{req.Name} }, err
 	}
-	list := make(Listing, 0, len(c.nodes))
-	for name := range c.nodes {
-		list = append(list, listed{key: name})
-	}
-	return list, nil
+	names := slices.Collect(maps.Keys(c.nodes))
+	return func() []string {
+		slices.SortFunc(names, scheduler.CompareNames)
+		return names
+	}, nil
 }
 
 // ListGroups lists ids for [Core.Group].
 func (c *Core) ListGroups(req *pb.ListGroupsRequest) (Listing, error) {
-	var list Listing
-	for id, g := range c.groups {
-		if matches(req.Namespace, g.Group.Namespace) && (req.IncludeRemoved || g.Ended == 0) {
-			list = append(list, listed{key: id, arrival: g.Arrival})
+	groups := slices.AppendSeq(make([]*group, 0, len(c.groups)), maps.Values(c.groups))
+	return func() (ids []string) {
+		slices.SortFunc(groups, func(a, b *group) int { return cmp.Compare(a.Arrival, b.Arrival) })
+		for _, g := range groups {
+			if matches(req.Namespace, g.Group.Namespace) {
+				ids = append(ids, g.key())
+			}
 		}
-	}
-	return list, nil
+		return ids
+	}, nil
 }
 
 // ListActors lists ids for [Core.Actor].
 func (c *Core) ListActors(req *pb.ListActorsRequest) (Listing, error) {
-	gangs := maps.Values(c.gangs)
+	var gangs []*gang
 	if in := c.groups[req.GroupId]; in != nil && !req.IncludeDead {
-		gangs = maps.Keys(in.gangs)
+		gangs = slices.Collect(maps.Keys(in.gangs))
+	} else {
+		gangs = slices.AppendSeq(make([]*gang, 0, len(c.gangs)), maps.Values(c.gangs))
 	}
-	var list Listing
-	for g := range gangs {
-		if !matches(req.Namespace, g.Creator.Namespace) || !matches(req.JobId, g.Creator.JobId) || !matches(req.GroupId, g.Spec.Placement.GroupId) {
-			continue
-		}
-		for _, a := range g.ranks {
-			if req.IncludeDead || a.state() != pb.Actor_STATE_DEAD {
-				list = append(list, listed{a.id, g.Arrival, a.rank})
+	return func() (ids []string) {
+		gangs = slices.DeleteFunc(gangs, func(g *gang) bool {
+			return !matches(req.Namespace, g.Creator.Namespace) || !matches(req.JobId, g.Creator.JobId) || !matches(req.GroupId, g.Spec.Placement.GroupId)
+		})
+		slices.SortFunc(gangs, func(a, b *gang) int { return cmp.Compare(a.Arrival, b.Arrival) })
+		for _, g := range gangs {
+			for _, a := range g.ranks {
+				ids = append(ids, a.id)
 			}
 		}
-	}
-	return list, nil
+		return ids
+	}, nil
 }
 
 func matches(filter, value string) bool { return filter == "" || filter == value }

@@ -44,12 +44,12 @@ func newJudge(w *world) judge {
 func look(c *core.Core) view {
 	v := view{group: map[string]*pb.Group{}, actor: map[string]*pb.Actor{}}
 	groups, _ := c.ListGroups(&pb.ListGroupsRequest{IncludeRemoved: true})
-	for _, id := range groups.Keys() {
+	for _, id := range groups() {
 		g := c.Group(id)
 		g.Reason, v.group[id], v.groups = nil, g, append(v.groups, g)
 	}
 	actors, _ := c.ListActors(&pb.ListActorsRequest{IncludeDead: true})
-	for _, id := range actors.Keys() {
+	for _, id := range actors() {
 		a := c.Actor(id)
 		a.Reason, v.actor[id], v.actors = nil, a, append(v.actors, a)
 	}
