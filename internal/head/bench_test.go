@@ -20,7 +20,7 @@ func (r *rig) cycle(b *testing.B) {
 	var took []time.Duration
 	for b.Loop() {
 		start := time.Now()
-		group := must(r.CreateGroup(r.ctx, groupRequest("", 1)))(b).Group
+		group := must(r.CreateGroup(r.ctx, groupRequest("")))(b).Group
 		took = append(took, time.Since(start))
 		equal(b, group.State, pb.Group_STATE_PLACED)
 		must(r.RemoveGroup(r.ctx, &pb.RemoveGroupRequest{Id: group.Id}))(b)
@@ -53,7 +53,7 @@ func BenchmarkBigCluster(b *testing.B) {
 	for i := range groups {
 		fill.Go(func() error {
 			id := fmt.Sprint("g", i)
-			_, err := r.CreateGroup(r.ctx, groupRequest(id, 1))
+			_, err := r.CreateGroup(r.ctx, groupRequest(id))
 			for j := 0; j < actorsEach && err == nil; j++ {
 				req := actorRequest(fmt.Sprint(id, "-", j), "")
 				req.Spec.Placement, req.Spec.Resources = &pb.ActorPlacement{GroupId: id}, &pb.Resources{Gpu: 1.0 / actorsEach}

@@ -92,14 +92,14 @@ func (r *rig) join(agent *standin.Agent) (link *standin.Link, stop func()) {
 	return link, stop
 }
 
-func (r *rig) openJob(ctx context.Context, id string) pb.ControlService_RunJobClient {
-	stream := must(r.RunJob(ctx, &pb.RunJobRequest{JobId: id}))(r.t)
+func (r *rig) openJob(ctx context.Context) pb.ControlService_RunJobClient {
+	stream := must(r.RunJob(ctx, &pb.RunJobRequest{JobId: "job"}))(r.t)
 	must(stream.Recv())(r.t)
 	return stream
 }
 
-func groupRequest(id string, gpus float64) *pb.CreateGroupRequest {
-	return &pb.CreateGroupRequest{Id: id, Spec: &pb.GroupSpec{Name: id, Bundles: []*pb.Bundle{{Resources: &pb.Resources{Gpu: gpus}}}}}
+func groupRequest(id string) *pb.CreateGroupRequest {
+	return &pb.CreateGroupRequest{Id: id, Spec: &pb.GroupSpec{Name: id, Bundles: []*pb.Bundle{{Resources: &pb.Resources{Gpu: 1}}}}}
 }
 
 func actorRequest(id, job string) *pb.SpawnActorRequest {
@@ -122,8 +122,8 @@ func (r *rig) await(id string, state pb.Actor_State) *pb.Actor {
 	}
 }
 
-func (r *rig) node(name string) *pb.Node {
-	return must(r.ListNodes(r.ctx, &pb.ListNodesRequest{Name: name}))(r.t).Nodes[0]
+func (r *rig) onlyNode() *pb.Node {
+	return must(r.ListNodes(r.ctx, &pb.ListNodesRequest{}))(r.t).Nodes[0]
 }
 
 func check(t testing.TB, err error) {

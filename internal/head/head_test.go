@@ -28,9 +28,9 @@ func TestActorRunsInItsGroupAndEndsWithItsDriver(t *testing.T) {
 	link, _ := r.join(standin.New("a", 4, 2))
 	driver, exit := context.WithCancel(r.ctx)
 	defer exit()
-	r.openJob(driver, "job")
+	r.openJob(driver)
 
-	create := groupRequest("", 1)
+	create := groupRequest("")
 	create.Caller = &pb.Caller{JobId: "job"}
 	group := must(r.CreateGroup(r.ctx, create))(t).Group
 	equal(t, group.State, pb.Group_STATE_PLACED)
@@ -48,7 +48,7 @@ func TestActorRunsInItsGroupAndEndsWithItsDriver(t *testing.T) {
 
 	exit()
 	equal(t, r.await("one", pb.Actor_STATE_DEAD).Death.Cause, pb.Death_CAUSE_OWNER_ENDED)
-	eventually(t, "the GPU is free", func() bool { return r.node("a").Available.Gpu == 2 })
+	eventually(t, "the GPU is free", func() bool { return r.onlyNode().Available.Gpu == 2 })
 }
 
 func TestListsAreWholeAndInOrderAcrossPages(t *testing.T) {
@@ -75,7 +75,7 @@ func TestWatchSendsWhatIsNamedAsItStandsAndThenItsChanges(t *testing.T) {
 	r := newRig(t, head.Config{})
 	r.join(standin.New("a", 1, 1))
 	for _, id := range []string{"first", "second"} {
-		must(r.CreateGroup(r.ctx, groupRequest(id, 1)))(t)
+		must(r.CreateGroup(r.ctx, groupRequest(id)))(t)
 	}
 	watch := must(r.Watch(r.ctx))(t)
 	for range 2 {
@@ -95,7 +95,7 @@ func TestDriverThatFallsBehindLosesOnlyOldOutputAndIsToldHowMuch(t *testing.T) {
 	r := newRig(t, head.Config{})
 	agent := standin.New("a", 1, 0)
 	link, _ := r.join(agent)
-	job := r.openJob(r.ctx, "job")
+	job := r.openJob(r.ctx)
 	must(r.SpawnActor(r.ctx, actorRequest("loud", "job")))(t)
 	r.await("loud", pb.Actor_STATE_ALIVE)
 	link.Do(func(a *standin.Agent) {
@@ -151,7 +151,7 @@ func TestCodeThatTheHeadLacksIsHadFromAnAgentOrADriver(t *testing.T) {
 	hash := hex.EncodeToString(sum[:])
 	r := newRig(t, head.Config{})
 	link, _ := r.join(standin.New("a", 1, 0))
-	job := r.openJob(r.ctx, "job")
+	job := r.openJob(r.ctx)
 	equal(t, must(r.HasCode(r.ctx, &pb.HasCodeRequest{Hash: hash}))(t).Present, false)
 
 	cache := must(codestore.Open(t.TempDir(), codestore.DefaultCapacityBytes))(t)
@@ -185,9 +185,9 @@ func TestNodeIsDeadAsSoonAsItsAgentRefusesARedial(t *testing.T) {
 	_, stop := r.join(agent)
 	stop()
 	must(listener.Accept())(t).Close()
-	equal(t, r.node("a").State, pb.Node_STATE_ALIVE)
+	equal(t, r.onlyNode().State, pb.Node_STATE_ALIVE)
 	listener.Close()
-	eventually(t, "the node is dead", func() bool { return r.node("a").State == pb.Node_STATE_DEAD })
+	eventually(t, "the node is dead", func() bool { return r.onlyNode().State == pb.Node_STATE_DEAD })
 }
 
 type gossip struct {
@@ -210,9 +210,9 @@ func TestSilentNodeLivesOnlyWhileItsPeersReachIt(t *testing.T) {
 	link.Heartbeat = time.Hour
 	wantError(t, link.Attach(r.ctx), codes.Unavailable, "heard nothing")
 	eventually(t, "the usual grace is over", func() bool { return peers.asked.Load() >= 3 })
-	equal(t, r.node("a").State, pb.Node_STATE_ALIVE)
+	equal(t, r.onlyNode().State, pb.Node_STATE_ALIVE)
 	peers.reaches.Store(false)
-	eventually(t, "the node is dead", func() bool { return r.node("a").State == pb.Node_STATE_DEAD })
+	eventually(t, "the node is dead", func() bool { return r.onlyNode().State == pb.Node_STATE_DEAD })
 	equal(t, link.Attach(r.ctx), standin.ErrDeclaredDead)
 }
 
@@ -225,9 +225,9 @@ func TestSecondAgentOfANameIsRefusedUntilTheFirstIsGone(t *testing.T) {
 	second.Reboot()
 	wantError(t, standin.NewLink(r.dial(), second).Run(r.ctx), codes.AlreadyExists, "--name")
 	stop()
-	eventually(t, "the head has noticed", func() bool { return r.node("a").Reason != "" })
+	eventually(t, "the head has noticed", func() bool { return r.onlyNode().Reason != "" })
 	r.join(second)
-	equal(t, r.node("a").Id, "a-1")
+	equal(t, r.onlyNode().Id, "a-1")
 }
 
 func TestAgentIsToldToGossipOnlyWithTheHeadAndAttachedAgents(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"github.com/troupe-runtime/troupe/internal/credentials"
 	"github.com/troupe-runtime/troupe/internal/credentials/credentialstest"
 	"github.com/troupe-runtime/troupe/internal/head"
+	"github.com/troupe-runtime/troupe/internal/head/core"
 	"github.com/troupe-runtime/troupe/internal/head/standin"
 	"github.com/troupe-runtime/troupe/internal/headconn"
 	"github.com/troupe-runtime/troupe/internal/store"
@@ -46,7 +47,7 @@ func TestFullDiskRefusesWritesAndLosesNothing(t *testing.T) {
 	d := &disk{Store: store.NewMemory("")}
 	r := newRig(t, head.Config{Store: d})
 	link, _ := r.join(standin.New("a", 1, 2))
-	r.openJob(r.ctx, "job")
+	r.openJob(r.ctx)
 	must(r.SpawnActor(r.ctx, actorRequest("old", "job")))(t)
 	pid := r.await("old", pb.Actor_STATE_ALIVE).Pid
 
@@ -55,7 +56,7 @@ func TestFullDiskRefusesWritesAndLosesNothing(t *testing.T) {
 	wantError(t, errOf(r.KillActor(r.ctx, &pb.KillActorRequest{Id: "old"})), codes.ResourceExhausted, "disk is full")
 	wantError(t, errOf(r.GetActor(r.ctx, &pb.GetActorRequest{Id: "new"})), codes.NotFound, "")
 	r.await("old", pb.Actor_STATE_ALIVE)
-	r.openJob(r.ctx, "job")
+	r.openJob(r.ctx)
 	link.Do(func(a *standin.Agent) { equal(t, len(a.Workers()), 1) })
 
 	d.full.Store(false)
@@ -91,7 +92,7 @@ func TestWritesThatComeDuringACommitShareTheNext(t *testing.T) {
 	var writes sync.WaitGroup
 	for i := range writers {
 		writes.Go(func() {
-			if _, err := r.CreateGroup(r.ctx, groupRequest(fmt.Sprint("g", i), 1)); err != nil {
+			if _, err := r.CreateGroup(r.ctx, groupRequest(fmt.Sprint("g", i))); err != nil {
 				t.Error(err)
 			}
 		})
@@ -144,7 +145,7 @@ func TestAnotherHeadTakesOverWithAllThatWasAcknowledged(t *testing.T) {
 	conn := r.dial(heads[0].address, heads[1].address)
 	r.ControlServiceClient = pb.NewControlServiceClient(conn)
 	r.background(standin.NewLink(conn, standin.New("a", 1, 1)).Run)
-	eventually(t, "the group is placed", func() bool { return errOf(r.CreateGroup(r.ctx, groupRequest("llm", 1))) == nil })
+	eventually(t, "the group is placed", func() bool { return errOf(r.CreateGroup(r.ctx, groupRequest("llm"))) == nil })
 	must(r.SpawnActor(r.ctx, actorRequest("old", "")))(t)
 	pid := r.await("old", pb.Actor_STATE_ALIVE).Pid
 
@@ -161,13 +162,24 @@ func TestStoppingAHeadEndsNoJobAndNoNode(t *testing.T) {
 	records := store.NewMemory("")
 	first := newRig(t, head.Config{Store: records, Timeouts: head.Timeouts{JobGrace: 1, NodeGrace: 1}})
 	first.join(standin.New("a", 1, 0))
-	first.openJob(context.Background(), "job")
+	first.openJob(context.Background())
 	must(first.SpawnActor(first.ctx, actorRequest("one", "job")))(t)
 	first.await("one", pb.Actor_STATE_ALIVE)
 	first.stop()
 
 	second := newRig(t, head.Config{Store: records})
-	second.openJob(second.ctx, "job")
-	equal(t, second.node("a").State, pb.Node_STATE_ALIVE)
+	second.openJob(second.ctx)
+	equal(t, second.onlyNode().State, pb.Node_STATE_ALIVE)
 	second.await("one", pb.Actor_STATE_ALIVE)
+}
+
+func TestPanicInTheCoreUndoesOnlyWhatWasNotCommitted(t *testing.T) {
+	r := newRig(t, head.Config{})
+	r.join(standin.New("a", 1, 1))
+	must(r.CreateGroup(r.ctx, groupRequest("kept")))(t)
+	wantError(t, r.head.Write(r.ctx, func(c *core.Core) error {
+		must(c.RemoveGroup(&pb.RemoveGroupRequest{Id: "kept"}))(t)
+		panic("a bug")
+	}), codes.Internal, "changed nothing")
+	equal(t, must(r.GetGroup(r.ctx, &pb.GetGroupRequest{Name: "kept"}))(t).Group.State, pb.Group_STATE_PLACED)
 }

@@ -46,7 +46,7 @@ func TestStrangersCanDoNothing(t *testing.T) {
 		wantError(t, standin.NewLink(conn, standin.New("stranger", 1, 0)).Attach(r.ctx), codes.Unavailable, "")
 	}
 	equal(t, len(r.head.Stats().Requests), 0)
-	r.openJob(r.ctx, "job")
+	r.openJob(r.ctx)
 }
 
 func newEmbeddedRig(t testing.TB) *rig {

@@ -10,7 +10,7 @@ import (
 )
 
 func TestCallersCanConnectWhileAnActorStarts(t *testing.T) {
-	c := newCluster(t, slowNode("a", 0))
+	c := newCluster(t, slowNode(0))
 	id := c.spawn(nil, &pb.ActorSpec{})
 	c.wantState(starting, id)
 	equal(t, c.Actor(id).Endpoint.GetNode(), "a")
@@ -19,7 +19,7 @@ func TestCallersCanConnectWhileAnActorStarts(t *testing.T) {
 }
 
 func TestKillFreesTheNameAtOnceAndTheGPUOnlyWhenTheTreeIsGone(t *testing.T) {
-	c := newCluster(t, slowNode("a", 1))
+	c := newCluster(t, slowNode(1))
 	old := c.spawn(nil, &pb.ActorSpec{Name: "one", Resources: gpus(1), MaxRestarts: -1})
 	c.do(c.KillActor(&pb.KillActorRequest{Name: "one"}))
 	c.wantDeath(pb.Death_CAUSE_KILLED, old)
@@ -35,7 +35,7 @@ func TestKillFreesTheNameAtOnceAndTheGPUOnlyWhenTheTreeIsGone(t *testing.T) {
 }
 
 func TestActorRestartsUnderItsIDUntilItsRestartsAreUsedUp(t *testing.T) {
-	c := newCluster(t, slowNode("a", 0))
+	c := newCluster(t, slowNode(0))
 	id := c.spawn(nil, &pb.ActorSpec{Name: "one", MaxRestarts: 1})
 	c.crash(id)
 	c.wantState(restarting, id)

@@ -133,7 +133,7 @@ func TestNamesLiveInNamespacesAndAMissListsThem(t *testing.T) {
 }
 
 func TestWaitingGroupSaysWhoHoldsWhatAndIsPlacedWhenThatIsFree(t *testing.T) {
-	c := newCluster(t, slowNode("a", 1))
+	c := newCluster(t, slowNode(1))
 	first := c.create(nil, &pb.GroupSpec{Name: "first", Bundles: bundles(1, gpus(1))})
 	equal(t, c.Node("a").Gpus[0].Holders, []*pb.GpuHolder{{GroupId: first, Name: "first", Share: 1, Idle: true}})
 	tenant := c.spawn(nil, &pb.ActorSpec{Placement: in(first), Resources: gpus(0.5)})
@@ -176,7 +176,7 @@ func TestChildrenAreConfinedToTheirCreatorsSelection(t *testing.T) {
 func TestClaimHoldsABundleOnTheCallersNodeUntilItsJobEnds(t *testing.T) {
 	c := newCluster(t, gpuNode("a", 1), gpuNode("b", 1))
 	group := c.create(nil, &pb.GroupSpec{Bundles: bundles(2, gpus(1))})
-	driver, _ := c.openJob("job")
+	driver, _ := c.openJob()
 	driver.Node = "a"
 	claim := func(id string, bundle uint32) (*pb.ClaimBundleResponse, error) {
 		return c.ClaimBundle(&pb.ClaimBundleRequest{Caller: driver, Id: id, GroupId: group, Bundle: bundle})

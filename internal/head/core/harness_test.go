@@ -51,8 +51,9 @@ func newCluster(t *testing.T, agents ...*standin.Agent) *cluster {
 
 func gpuNode(name string, gpus int) *standin.Agent { return standin.New(name, 4, gpus) }
 
-func slowNode(name string, gpus int) *standin.Agent {
-	a := gpuNode(name, gpus)
+// slowNode returns node a, whose workers wait for step.
+func slowNode(gpus int) *standin.Agent {
+	a := gpuNode("a", gpus)
 	a.Slow = true
 	return a
 }
@@ -184,7 +185,8 @@ func (c *cluster) id() string {
 	return fmt.Sprint("id", c.ids)
 }
 
-func (c *cluster) openJob(id string) (*pb.Caller, core.Session) {
+func (c *cluster) openJob() (*pb.Caller, core.Session) {
+	const id = "job"
 	c.t.Helper()
 	session := c.session()
 	c.do(nil, c.OpenJob(session, &pb.RunJobRequest{JobId: id}))

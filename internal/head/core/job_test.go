@@ -11,7 +11,7 @@ import (
 
 func TestJobEndsWithItsDriverAndLeavesWhatIsDetached(t *testing.T) {
 	c := newCluster(t, gpuNode("a", 2))
-	driver, session := c.openJob("job")
+	driver, session := c.openJob()
 	owned := c.create(driver, &pb.GroupSpec{Bundles: bundles(1, gpus(1))})
 	kept := c.create(driver, &pb.GroupSpec{Bundles: bundles(1, gpus(1)), Detached: true})
 	parent, detached := c.spawn(driver, &pb.ActorSpec{}), c.spawn(driver, &pb.ActorSpec{Detached: true})
@@ -38,11 +38,11 @@ func TestJobEndsWithItsDriverAndLeavesWhatIsDetached(t *testing.T) {
 
 func TestJobOutlivesABrokenStreamAndANewLeader(t *testing.T) {
 	c := newCluster(t, gpuNode("a", 0))
-	driver, first := c.openJob("job")
+	driver, first := c.openJob()
 	id := c.spawn(driver, &pb.ActorSpec{})
 	c.DriverLeft(first, "job")
 	c.pass(400 * time.Millisecond)
-	c.openJob("job")
+	c.openJob()
 	c.DriverLeft(first, "job") // Late news of the old stream counts for nothing.
 	c.pass(time.Minute)
 	for range 2 {
@@ -55,8 +55,8 @@ func TestJobOutlivesABrokenStreamAndANewLeader(t *testing.T) {
 }
 
 func TestEndedJobsStreamClosesOnceItsWorkersAreGone(t *testing.T) {
-	c := newCluster(t, slowNode("a", 0))
-	driver, session := c.openJob("job")
+	c := newCluster(t, slowNode(0))
+	driver, session := c.openJob()
 	id := c.spawn(driver, &pb.ActorSpec{})
 	c.do(c.EndJob(&pb.EndJobRequest{JobId: "job"}))
 	equal(t, len(c.hangups), 0)
@@ -68,7 +68,7 @@ func TestEndedJobsStreamClosesOnceItsWorkersAreGone(t *testing.T) {
 
 func TestDetachedActorKeepsItsChildrenAndGroupsOnceItsJobIsGone(t *testing.T) {
 	c := newCluster(t, gpuNode("a", 0))
-	driver, _ := c.openJob("job")
+	driver, _ := c.openJob()
 	server := c.spawn(driver, &pb.ActorSpec{Detached: true})
 	group := c.create(c.as(server), &pb.GroupSpec{Bundles: bundles(1, cpus(1))})
 	before := c.spawn(c.as(server), &pb.ActorSpec{})
@@ -83,7 +83,7 @@ func TestDetachedActorKeepsItsChildrenAndGroupsOnceItsJobIsGone(t *testing.T) {
 
 func TestChildrenEndWithTheirCreatorsIncarnationAndGroupsWithTheJob(t *testing.T) {
 	c := newCluster(t, gpuNode("a", 0))
-	driver, _ := c.openJob("job")
+	driver, _ := c.openJob()
 	parent := c.spawn(driver, &pb.ActorSpec{MaxRestarts: 1})
 	old := c.as(parent)
 	child, group := c.spawn(old, &pb.ActorSpec{}), c.create(old, &pb.GroupSpec{Bundles: bundles(1, cpus(1))})
@@ -97,7 +97,7 @@ func TestChildrenEndWithTheirCreatorsIncarnationAndGroupsWithTheJob(t *testing.T
 
 func TestRetiringATaskWorkerKillsNothing(t *testing.T) {
 	c := newCluster(t, gpuNode("a", 0))
-	driver, _ := c.openJob("job")
+	driver, _ := c.openJob()
 	worker := c.spawn(driver, &pb.ActorSpec{TaskWorker: true})
 	child := c.spawn(c.as(worker), &pb.ActorSpec{})
 	c.do(c.KillActor(&pb.KillActorRequest{Id: worker}))

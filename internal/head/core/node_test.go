@@ -182,7 +182,7 @@ func TestAgentCanTakeBackAFaultThatItJoinedWith(t *testing.T) {
 }
 
 func TestDrainedNodeTakesNoWorkAndEvictsWhenAsked(t *testing.T) {
-	c := newCluster(t, slowNode("a", 1))
+	c := newCluster(t, slowNode(1))
 	old := c.spawn(nil, &pb.ActorSpec{Resources: gpus(1)})
 	c.do(c.DrainNode(&pb.DrainNodeRequest{Name: "a", EvictAfter: durationpb.New(time.Minute)}))
 	c.wantNode("a", pb.Node_STATE_DRAINING)
