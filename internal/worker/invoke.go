@@ -43,9 +43,9 @@ func (in *instance) construct(ctx context.Context, service *troupev1.Service) (f
 	if failed != nil {
 		return failed
 	}
-	turn := &session.Turn{Context: ctx}
+	contextArgument, turn := newContextArgument(ctx, true)
 	defer turn.End()
-	results := m.function.Call([]reflect.Value{contextValue(turn), argument})
+	results := m.function.Call([]reflect.Value{contextArgument, argument})
 	if !results[1].IsNil() {
 		return returned("", m, results[1].Interface().(error))
 	}
@@ -55,8 +55,18 @@ func (in *instance) construct(ctx context.Context, service *troupev1.Service) (f
 	return nil
 }
 
-// contextValue has the interface's own type, which spares reflect a search of the methods on every call.
-func contextValue(ctx context.Context) reflect.Value { return reflect.ValueOf(&ctx).Elem() }
+// newContextArgument returns the context that user code gets, which is that of a turn if nothing else can run meanwhile.
+// The value has the interface's own type, which spares reflect a search of the methods on every call.
+func newContextArgument(ctx context.Context, serial bool) (reflect.Value, *session.Turn) {
+	both := &struct {
+		ctx  context.Context
+		turn session.Turn
+	}{ctx: ctx}
+	if serial {
+		both.turn.Context, both.ctx = ctx, &both.turn
+	}
+	return reflect.ValueOf(&both.ctx).Elem(), &both.turn
+}
 
 func (in *instance) handle(ctx context.Context, call *callconn.Invocation) (result callconn.Result) {
 	m := in.service.methods[call.Method]
@@ -73,17 +83,14 @@ func (in *instance) handle(ctx context.Context, call *callconn.Invocation) (resu
 		return callconn.Result{Failure: failed}
 	}
 	defer hold.Release()
-	if in.serial {
-		turn := &session.Turn{Context: ctx}
-		defer turn.End()
-		ctx = turn
-	}
+	contextArgument, turn := newContextArgument(ctx, in.serial)
+	defer turn.End()
 
 	arguments := make([]reflect.Value, 0, 3)
 	if in.receiver.IsValid() {
 		arguments = append(arguments, in.receiver)
 	}
-	arguments = append(arguments, contextValue(ctx))
+	arguments = append(arguments, contextArgument)
 	if argument.IsValid() {
 		arguments = append(arguments, argument)
 	}

@@ -91,21 +91,29 @@ func (f *Future[T]) get(ctx context.Context) (none T, _ error) {
 		return view, nil
 	}
 	defer hold.Release()
+	return f.decode(ctx, value)
+}
 
+func (f *Future[T]) decode(ctx context.Context, value *troupev1.Value) (result T, err error) {
+	isRaw := value.GetEncoding() == troupev1.Encoding_ENCODING_RAW
+	if plain, ok := any(&result).(*[]byte); ok && isRaw {
+		*plain = slices.Clone(value.Inline)
+		return result, nil
+	}
 	c := f.codec
 	if c == nil {
 		if c, err = codec.For[T](); err != nil {
-			return none, err
+			return result, err
 		}
 	}
-	if value.GetEncoding() == troupev1.Encoding_ENCODING_RAW && value.Object == nil {
+	if isRaw && value.Object == nil {
 		// The codec would hand out these very bytes, which the future may yet pass on.
 		value = &troupev1.Value{Encoding: value.Encoding, Inline: slices.Clone(value.Inline)}
 	}
 	if len(value.GetContains()) == 0 {
 		return c.Decode(value, nil)
 	}
-	return c.Decode(value, p.Session().Binder(ctx))
+	return c.Decode(value, f.promise().Session().Binder(ctx))
 }
 
 // Cancel cancels the call or task, as the end of its context would, if this process made it.

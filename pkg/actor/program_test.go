@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +15,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/troupe-runtime/troupe/internal/credentials/credentialstest"
+	"github.com/troupe-runtime/troupe/internal/local"
 	"github.com/troupe-runtime/troupe/pkg/actor"
 	"github.com/troupe-runtime/troupe/pkg/actor/actortest"
 	pg "github.com/troupe-runtime/troupe/pkg/placementgroup"
@@ -190,6 +193,27 @@ func TestWorkersSubprocessFindsItsSelection(t *testing.T) {
 	group := try(pg.Create(ctx, pg.Spec{Name: "inherited", Bundles: pg.Repeat(3, pg.Bundle{CPUs: 1})})).must(t)
 	h := spawn(ctx, t, actor.In(group.Select(1, 2)))
 	equal(t, "output", try(actor.Call0(ctx, h, (*Probe).RunChild).Get(ctx)).must(t), "inherited 2 true\n")
+}
+
+func TestProgramShipsItselfToAClusterOverTLSOnlyWithItsCredentials(t *testing.T) {
+	ctx, env := alone(t)
+	config := local.Config{Listener: try(net.Listen("tcp", "127.0.0.1:0")).must(t), Credentials: credentialstest.New(t)}
+	ready, ended := make(chan local.Info, 1), make(chan error, 1)
+	config.Ready = func(info local.Info) { ready <- info }
+	go func() { ended <- local.Run(t.Context(), config) }()
+	select {
+	case info := <-ready:
+		t.Cleanup(func() { check(t, <-ended) })
+		env = slices.Clip(append(env, "TROUPE_ADDRESS="+info.Address))
+	case err := <-ended:
+		t.Fatal(err)
+	}
+
+	output := try(runProgram(ctx, append(env, "TROUPE_CREDENTIALS="+config.Credentials.Path()), "parent")).must(t)
+	equal(t, "output", output, "family 1 true\n")
+	output, err := runProgram(ctx, append(env, "TROUPE_CREDENTIALS="+credentialstest.New(t).Path()), "parent")
+	wantExit(t, err, 1)
+	wantError(t, errors.New(output), nil, "another cluster")
 }
 
 func TestBadConnectionSettingsSayWhatToChange(t *testing.T) {

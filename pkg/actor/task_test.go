@@ -3,8 +3,10 @@ package actor_test
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strconv"
 	"testing"
 
 	"github.com/troupe-runtime/troupe/pkg/actor"
@@ -126,6 +128,32 @@ func TestTaskIsRetriedWhenItsWorkerDiesAndOthersAreSpared(t *testing.T) {
 	poison := crashOnce.Run(ctx, "")
 	warmUp(ctx, t, 100)
 	wantError(t, try(poison.Get(ctx)).err, actor.ErrDied)
+}
+
+func TestEveryTaskEndsRightWhileWorkersAreKilledAndOthersCancelled(t *testing.T) {
+	ctx := start(t, actor.LocalNode{CPUs: 2})
+	random := rand.New(rand.NewPCG(1, 2))
+	persistent, crasher, markers := increment.With(actor.Retries(actor.Unlimited)), crashOnce.With(actor.Retries(actor.Unlimited)), t.TempDir()
+	results, cancelled := make(actor.Futures[int], 5000), map[int]bool{}
+	var crashes actor.Futures[int]
+	for i := range results {
+		results[i] = persistent.Run(ctx, i)
+		switch roll := random.IntN(1000); {
+		case roll < 2:
+			crashes = append(crashes, crasher.Run(ctx, filepath.Join(markers, strconv.Itoa(i))))
+		case roll < 100:
+			victim := max(i-random.IntN(50), 0)
+			cancelled[victim] = true
+			results[victim].Cancel()
+		}
+	}
+	for i, f := range results {
+		if got, err := f.Get(ctx); err == nil && got != i+1 || err != nil && !cancelled[i] {
+			t.Fatalf("task %d gave %d, %v", i, got, err)
+		}
+	}
+	try(crashes.Get(ctx)).must(t)
+	awaitIdle(ctx, t)
 }
 
 func TestTaskWaitsForItsArgumentWithoutAWorker(t *testing.T) {

@@ -25,9 +25,14 @@ import (
 //
 // Code that does not use a context from [Start], such as an example, shares one cluster: that at TROUPE_ADDRESS,
 // or else a local one that options may declare.
+//
+// Under the race detector, a race in a worker ends it and so fails its calls, unless GORACE is set.
 func Main(m *testing.M, options ...actor.MainOption) {
 	// The tests run outside actor.Main, so that Ctrl-C ends them as it usually does.
 	actor.Main(func(context.Context) error { return nil }, options...)
+	if os.Getenv("GORACE") == "" {
+		os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0")
+	}
 	status := m.Run()
 	if err := client.CloseDefault(); err != nil {
 		fmt.Fprintln(os.Stderr, "troupe:", err)
