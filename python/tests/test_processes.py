@@ -27,12 +27,16 @@ def test_200_forks_with_calls_in_flight(run_program):
         caller.start()
         eventually(lambda: rounds)
         failures = 0
+        children = []
         for number in range(200):
             pending = actor.echo.remote(number)
             if (pid := os.fork()) == 0:
                 is_right = get(actor.echo.remote(-number)) == -number and len(get(large)) == 1 << 20
                 os._exit(not (is_right and troupe.get_runtime_context().get_job_id() == job))
-            failures += os.waitpid(pid, 0)[1] != 0 or get(pending) != number
+            failures += get(pending) != number
+            children.append(pid)
+            if len(children) == 10:
+                failures += sum(os.waitpid(children.pop(), 0)[1] != 0 for _ in range(10))
         print(failures, caller.is_alive())
         stop.set()
     """)

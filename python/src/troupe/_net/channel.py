@@ -236,9 +236,8 @@ class Dialler:
         if not endpoint.tcp_address or (is_near and os.path.exists(endpoint.unix_path)):
             return Channel(self._reactor, _connect(socket.AF_UNIX, endpoint.unix_path), on_frame, on_close)
         tls = self._security.client
-        host, port = descriptors.split_address(endpoint.tcp_address)
-        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        return Channel(self._reactor, _connect(family, address), on_frame, on_close, tls, dialling=True)
+        sock = _connect(*descriptors.resolve(endpoint.tcp_address))
+        return Channel(self._reactor, sock, on_frame, on_close, tls, dialling=True)
 
 
 def _connect(family: int, address: str | tuple[object, ...]) -> socket.socket:

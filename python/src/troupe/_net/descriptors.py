@@ -60,6 +60,18 @@ def split_address(address: str) -> tuple[str, int]:
     return host.strip("[]") or "127.0.0.1", int(port)
 
 
+def unix_path(address: str) -> str | None:
+    return address.removeprefix("unix:").removeprefix("//") if address.startswith("unix:") else None
+
+
+def resolve(address: str) -> tuple[int, str | tuple[object, ...]]:
+    """Return the family and the socket address of HOST:PORT or unix:PATH."""
+    if path := unix_path(address):
+        return socket.AF_UNIX, path
+    family, *_, target = socket.getaddrinfo(*split_address(address), type=socket.SOCK_STREAM)[0]
+    return family, target
+
+
 def _close_in_child() -> None:
     for inherited in list(_open):
         with contextlib.suppress(OSError):

@@ -24,6 +24,7 @@ from h2.exceptions import H2Error
 
 from troupe._net import descriptors
 from troupe._net.security import COPY_ADVICE, SERVER_NAME, Security
+from troupe._net.shortcut import Shortcut
 from troupe.exceptions import InfeasibleError, RaySystemError
 from troupe.v1.control_pb2 import ErrorDetail
 
@@ -52,8 +53,10 @@ class Transport:
         self._security = security
         self._reached = reached_before
         self._channel: Channel | None = None
-        if any(not address.startswith("unix:") and descriptors.split_address(address) for address in addresses):
-            _ = security.grpc  # Bad credentials are reported now, and not retried.
+        self._shortcut = Shortcut()
+        # A bad address or bad credentials are reported now, and not retried.
+        over_tcp = [descriptors.split_address(address) for address in addresses if not descriptors.unix_path(address)]
+        self._tls = security.grpc if over_tcp else None
         self.loop = _Loop(selectors.PollSelector())
         self.thread = threading.Thread(target=self._serve, name="troupe-head", daemon=True)
         self.thread.start()
@@ -68,7 +71,15 @@ class Transport:
     def learn(self, addresses: list[str]) -> None:
         self._addresses += [address for address in addresses if address and address not in self._addresses]
 
+    def try_here(self, method: str, request: Message, answer: type[M]) -> M | None:
+        """Make a unary call on this thread. None means that it is to be made with `unary`."""
+        if not self._reached or self.loop.is_closed():
+            return None
+        data = self._shortcut.call(self._address, self._tls, _SERVICE + method, request.SerializeToString())
+        return None if data is None else answer.FromString(data)
+
     def close(self) -> None:
+        self._shortcut.close()
         self.loop.call_soon_threadsafe(self.loop.stop)
         if threading.current_thread() is not self.thread:
             self.thread.join()
@@ -119,10 +130,10 @@ class Transport:
     def _open(self) -> Channel:
         if self._channel is None:
             common: dict[str, Any] = {"status_details_codec": _Details(), "config": _configuration(self._addresses)}
-            if self._address.startswith("unix:"):
-                self._channel = Channel(path=self._address.removeprefix("unix:").removeprefix("//"), **common)
+            if path := descriptors.unix_path(self._address):
+                self._channel = Channel(path=path, **common)
             else:
-                self._channel = Channel(*descriptors.split_address(self._address), ssl=self._security.grpc, **common)
+                self._channel = Channel(*descriptors.split_address(self._address), ssl=self._tls, **common)
         return self._channel
 
     def _move_on(self, failed: str, leader: str) -> None:

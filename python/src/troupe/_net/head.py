@@ -35,13 +35,15 @@ class Head:
 
     def call(self, request: Message, answer: type[M]) -> M:
         """Make the unary call that request is named after."""
-        return self._result(self._submit(request, answer))
+        answered = self.transport.try_here(_method_of(request), request, answer)
+        return self._result(self._submit(request, answer)) if answered is None else answered
 
     def tell(self, request: Message, answer: type[Message]) -> None:
         """Like `call`, but also fit for a finalizer, which the garbage collector may run on the transport's thread."""
-        future = self._submit(request, answer)
-        if threading.current_thread() is not self.transport.thread:
-            self._result(future)
+        if threading.current_thread() is self.transport.thread:
+            self.start(request, answer)
+        else:
+            self.call(request, answer)
 
     def start(self, request: Message, answer: type[M], done: Callable[[M | BaseException], None] | None = None) -> None:
         """Make a call without waiting. The reactor runs done with its answer or error."""
@@ -89,8 +91,7 @@ class Head:
                 changed(record)
 
     def _submit(self, request: Message, answer: type[M]) -> Future[M]:
-        method = type(request).__name__.removesuffix("Request")
-        return self.transport.submit(self.transport.unary(method, request, answer))
+        return self.transport.submit(self.transport.unary(_method_of(request), request, answer))
 
     def _result(self, future: Future[T]) -> T:
         if threading.current_thread() is self.transport.thread:
@@ -99,6 +100,10 @@ class Head:
             return future.result()
         except CancelledError:
             raise RaySystemError("this process is no longer connected to the cluster") from None
+
+
+def _method_of(request: Message) -> str:
+    return type(request).__name__.removesuffix("Request")
 
 
 class _Watch:
