@@ -3,10 +3,14 @@ TOOLS ?= $(abspath ../.tools)
 VENV := $(CURDIR)/.venv
 PROTOC := $(TOOLS)/protoc-python
 
-.PHONY: test lint generate venv binary
+.PHONY: test test-as-ray lint generate venv binary
 
 test: binary
 	$(VENV)/bin/pytest $(PYTEST_FLAGS)
+
+# Runs a pytest suite that was written for Ray, and writes nothing beside it: make test-as-ray SUITE=/path/to/tests
+test-as-ray: binary
+	PYTHONDONTWRITEBYTECODE=1 $(VENV)/bin/troupe-as-ray $(VENV)/bin/pytest -p no:cacheprovider $(PYTEST_FLAGS) $(or $(SUITE),$(error give SUITE))
 
 lint: venv
 	cd .. && $(VENV)/bin/ruff check . && $(VENV)/bin/ruff format --check .

@@ -54,15 +54,15 @@ func (n *node) environment(assignment *troupev1.Assignment, dir string) (variabl
 	wish, rank := assignment.GetSpec().GetEnvironment(), assignment.GetRank()
 	forwarded, own := parseVariables(wish.GetForwarded()), parseVariables(wish.GetOwn())
 	maps.DeleteFunc(forwarded, func(name, _ string) bool { return environ.IsNodeLocal(name) })
-	view, err := n.gpus.View(viewRequest(assignment, own))
-	if err != nil {
-		return nil, view, err
-	}
 
 	env := defaultVariables(rank)
 	maps.Copy(env, n.ownVariables())
 	maps.Copy(env, forwarded)
 	maps.Copy(env, own)
+	view, err := n.gpus.View(viewRequest(assignment, own, keepsDeviceList(env)))
+	if err != nil {
+		return nil, view, err
+	}
 	for _, name := range reserved {
 		delete(env, name)
 	}
@@ -78,7 +78,13 @@ func (n *node) environment(assignment *troupev1.Assignment, dir string) (variabl
 	return env, view, nil
 }
 
-func viewRequest(assignment *troupev1.Assignment, own variables) gpu.Request {
+// keepsDeviceList reports whether env tells a program written for Ray that it sees all of its node's GPUs.
+// The variable may be the agent's own, of which the driver knows nothing.
+func keepsDeviceList(env variables) bool {
+	return !slices.Contains([]string{"", "0", "false"}, strings.ToLower(env["RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES"]))
+}
+
+func viewRequest(assignment *troupev1.Assignment, own variables, keepList bool) gpu.Request {
 	request := gpu.Request{Own: convert[int](assignment.GetGpus()), Gang: convert[int](assignment.GetRank().GetLocalGpus())}
 	if list, set := own[environ.DeviceList]; set {
 		request.List = gpu.NewList(list)
@@ -90,6 +96,9 @@ func viewRequest(assignment *troupev1.Assignment, own variables) gpu.Request {
 		request.Visibility = gpu.Node
 	default: // Outside a gang, this shows the actor's own.
 		request.Visibility = gpu.Gang
+		if keepList {
+			request.Visibility = gpu.Node
+		}
 	}
 	return request
 }

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from troupe import _binary
+from troupe._notices import notify
 
 HEAD_READY = "head is ready"
 AGENT_READY = "joined the cluster"
@@ -47,25 +48,25 @@ class NodeSpec:
         ]
 
 
-def await_ready(
-    process: subprocess.Popen[bytes], log: Path, message: str, warn: Callable[[str], None]
-) -> dict[str, str]:
+def await_ready(process: subprocess.Popen[bytes], log: Path, message: str) -> dict[str, str]:
     """Return the entry of a daemon's log that has this message, passing on the warnings before it."""
-    warnings = []
+    remarks = []  # What is said of the flags comes before there is a logger. It may be why the daemon ends.
     for line in _follow(process, log):
         try:
             entry: dict[str, str] = json.loads(line)
-        except ValueError:  # What is said of the flags comes before there is a logger.
-            entry = {"level": "WARN", "msg": line.strip().removeprefix("troupe: ")}
+        except ValueError:
+            remarks.append(line.strip().removeprefix("troupe: "))
+            continue
+        while remarks:
+            notify(remarks.pop(0))
         if entry["msg"] == message:
             return entry
         text = ": ".join(entry[key] for key in ("msg", "reason", "error") if key in entry)
         if entry["level"] == "ERROR":
             raise RuntimeError(text)
         if entry["level"] == "WARN":
-            warnings.append(text)
-            warn(text)
-    raise RuntimeError(f"the node did not start (status {process.returncode}): {'. '.join(warnings)}")
+            notify(text)
+    raise RuntimeError("\n".join(remarks) or f"a daemon ended with status {process.returncode} before it was ready")
 
 
 def live_ids(address: str) -> dict[str, str]:

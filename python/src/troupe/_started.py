@@ -1,7 +1,7 @@
 """The record of what `ray start` started on this machine, by which programs find it and `ray stop` ends it.
 
-Each daemon has a directory with its log, its state and a file on which it holds a POSIX lock. Such a lock survives exec,
-passes to no child and ends with its process, so a record never leads to a stranger that reuses the process id.
+Each daemon has a directory with its log, its state and a file on which it holds a POSIX lock. Such a lock survives
+exec, passes to no child and ends with its process, so a record never leads to a stranger that reuses the process id.
 """
 
 from __future__ import annotations

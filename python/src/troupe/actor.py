@@ -72,6 +72,8 @@ class ActorMethod:
         merged = checks.merge(self._options, options, checks.METHOD, f"method {self._name}")
         return ActorMethod(self._target, self._name, self._method, merged)
 
+    bind = property(interface.refuse_bind)
+
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(f"a method of an actor cannot be called directly. Write .{self._name}.remote(...)")
 
@@ -279,6 +281,8 @@ class ActorClass(Generic[T]):
     def __getattr__(self, name: str) -> Any:
         if name == "_definition" or (name.startswith("__") and name not in ("__name__", "__qualname__")):
             raise AttributeError(name)
+        if name == "bind" and not hasattr(self._definition.cls, name):
+            interface.refuse_bind(self)
         return getattr(self._definition.cls, name)
 
     def __dir__(self) -> list[str]:

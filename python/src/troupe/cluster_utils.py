@@ -15,7 +15,6 @@ import troupe
 from troupe import _current, _nodes
 from troupe._embedded import Embedded
 from troupe._net import descriptors
-from troupe._notices import notify
 
 __all__ = ["Cluster", "Node"]
 
@@ -42,7 +41,7 @@ class Node:
                 )
             undo.callback(self._process.wait)
             undo.callback(ours.close)
-            _nodes.await_ready(self._process, directory / "log", _nodes.AGENT_READY, notify)
+            _nodes.await_ready(self._process, directory / "log", _nodes.AGENT_READY)
             self._leftovers = undo.pop_all()
 
 

@@ -110,6 +110,8 @@ class RemoteFunction(Generic[R]):
         subject = f"task {self._definition.name}"
         return RemoteFunction(self._definition, checks.merge(self._options, options, checks.TASK, subject))
 
+    bind = property(interface.refuse_bind)
+
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(f"a remote function cannot be called directly. Write {self._definition.name}.remote(...)")
 

@@ -31,11 +31,14 @@ def start(options: argparse.Namespace) -> None:
     except BaseException:
         _end(started, _STOP_SECONDS)
         raise
-    print(f"Started node {cluster.node} of the Troupe cluster at {cluster.address}. `ray stop` ends it.", flush=True)
-    if options.head:
-        notify(_how_to_join(cluster))
-    if options.block:
-        _block(started)
+    try:
+        print(f"Started node {cluster.node} of the cluster at {cluster.address}. `ray stop` ends it.", flush=True)
+        if options.head:
+            notify(_how_to_join(cluster))
+        if options.block:
+            _block(started)
+    except KeyboardInterrupt:
+        _end(started, _STOP_SECONDS)
 
 
 def stop(options: argparse.Namespace) -> None:
@@ -112,7 +115,7 @@ def _prepare(kind: str, started: list[Daemon]) -> Daemon:
 
 
 def _launch(daemon: Daemon, command: list[str], ready: str) -> dict[str, str]:
-    return _nodes.await_ready(daemon.start(command), daemon.log, ready, notify)
+    return _nodes.await_ready(daemon.start(command), daemon.log, ready)
 
 
 def _how_to_join(cluster: Cluster) -> str:
@@ -122,13 +125,7 @@ def _how_to_join(cluster: Cluster) -> str:
 
 
 def _block(started: list[Daemon]) -> None:
-    try:
-        while all(daemon.pid() for daemon in started):
-            time.sleep(0.2)
-    except KeyboardInterrupt:
-        _end(started, _STOP_SECONDS)
-        return
-    # A daemon that is asked to stop exits with 0, and `ray stop --force` kills it.
+    """Wait for either daemon to end, and end the other. One that was asked to stop exits with 0."""
     status = os.waitstatus_to_exitcode(os.wait()[1])
     if status > 0:
         for daemon in started:

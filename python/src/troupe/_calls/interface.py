@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from troupe.v1 import actor_pb2
 
@@ -103,3 +103,8 @@ def check_arguments(name: str, parameters: Parameters, positional: int, keywords
         signature.bind(*range(positional), **dict.fromkeys(keywords))
     except TypeError as error:
         raise TypeError(f"{name}(): {error}") from None
+
+
+def refuse_bind(_: object) -> NoReturn:
+    """Stand in for Ray's `bind`, as a property, so that hasattr says there is none."""
+    raise AttributeError("bind() is not supported: Compiled Graph and DAGs are out of scope for Troupe. Use .remote()")

@@ -76,8 +76,6 @@ def write(runtime: Runtime, options: Mapping[str, Any], spec: actor_pb2.ActorSpe
     spec.environment.numa_affinity = options.get("numa_affinity", False)
     if "visibility" in options:
         spec.environment.visibility = _VISIBILITIES[options["visibility"]]
-    elif own.get(_KEEP_DEVICE_LIST, os.environ.get(_KEEP_DEVICE_LIST, "")).lower() not in ("", "0", "false"):
-        spec.environment.visibility = actor_pb2.VISIBILITY_NODE
 
     launch, py_executable = spec.launch, environment.get("py_executable")
     launch.working_dir_hash = environment.get("working_dir", "").removeprefix(_SHIPPED)
@@ -124,7 +122,12 @@ def _resolved(runtime: Runtime, base: Mapping[str, Any], given: Mapping[str, Any
 
 
 def _forwarded(runtime: Runtime) -> dict[str, str]:
-    patterns = ["PYTHONPATH", _KEEP_DEVICE_LIST, *runtime.forwarded, *os.environ.get("TROUPE_FORWARD_ENV", "").split(",")]
+    patterns = [
+        "PYTHONPATH",
+        _KEEP_DEVICE_LIST,
+        *runtime.forwarded,
+        *os.environ.get("TROUPE_FORWARD_ENV", "").split(","),
+    ]
     names = {pattern for pattern in patterns if pattern in os.environ}
     if prefixes := tuple(pattern[:-1] for pattern in patterns if pattern.endswith("*")):
         names.update(name for name in os.environ if name.startswith(prefixes))
