@@ -171,8 +171,13 @@ func (j *judge) checkBundles(c *core.Core, g *pb.Group, booked ledger) {
 
 // lostBundles tells a group that was placed and then lost bundles, even in one commit, from one that is half placed.
 func lostBundles(c *core.Core, g *pb.Group) bool {
-	events, _ := c.ListEvents(&pb.ListEventsRequest{Subject: g.Id, Limit: 1})
-	return len(events.Events) == 1 && strings.HasPrefix(events.Events[0].Message, "lost")
+	events, _ := c.ListEvents(&pb.ListEventsRequest{Subject: g.Id})
+	for _, e := range slices.Backward(events.Events) {
+		if verb, _, _ := strings.Cut(e.Message, " "); verb == "lost" || verb == "placed," {
+			return verb == "lost"
+		}
+	}
+	return false
 }
 
 func troubledNode(n *pb.Node, b *pb.PlacedBundle) bool {
