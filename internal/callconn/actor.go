@@ -12,7 +12,7 @@ import (
 // How much may wait at the sender for one actor, beyond the credit that its worker grants.
 const (
 	maxQueuedCalls = 16384
-	maxQueuedBytes = 16 << 20
+	maxQueuedBytes = 4 << 20
 )
 
 // ActorOptions say how a caller stands to an actor.

@@ -16,7 +16,7 @@ import (
 const (
 	// Each caller's credit.
 	creditCalls = 4096
-	creditBytes = 16 << 20
+	creditBytes = 4 << 20
 
 	// maxUnwrittenBytes is how far a caller may fall behind in reading before its calls wait.
 	maxUnwrittenBytes = 8 << 20
