@@ -1,0 +1,35 @@
+package echo
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/troupe-runtime/troupe/bench/internal/measure"
+	"github.com/troupe-runtime/troupe/pkg/actor"
+)
+
+// SyncRate returns calls per second, when each waits for the one before.
+func SyncRate(ctx context.Context, h *Handle) (float64, error) {
+	return measure.Rate(1, func() error { return Ping(ctx, h) })
+}
+
+// PipelinedRate returns calls per second, when a batch is sent before any reply is awaited.
+func PipelinedRate(ctx context.Context, h *Handle) (float64, error) {
+	batch := slices.Repeat([]*Handle{h}, Batch)
+	return measure.Rate(Batch, func() error { return PingAll(ctx, batch) })
+}
+
+// LargeArgumentRate returns MiB per second, when each call carries 64 MiB afresh.
+func LargeArgumentRate(ctx context.Context, h *Handle) (float64, error) {
+	const sizeMiB = 64
+	payload := actor.View(bytes.Repeat([]byte{1}, sizeMiB*measure.MiB))
+	return measure.Rate(sizeMiB, func() error {
+		size, err := actor.Call(ctx, h, (*Echo).Size, payload).Get(ctx)
+		if err == nil && size != len(payload) {
+			return fmt.Errorf("%d of %d bytes arrived", size, len(payload))
+		}
+		return err
+	})
+}
