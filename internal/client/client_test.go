@@ -55,7 +55,7 @@ func (c *cluster) restart(t *testing.T) {
 	code, err := codestore.Open(t.TempDir(), codestore.DefaultCapacityBytes)
 	check(t, err)
 	h := head.New(head.Config{Store: c.records, Code: code, Logger: slog.New(slog.DiscardHandler)})
-	ctx, cancel := context.WithCancel(context.Background()) //nolint:usetesting // It must outlast the clients' clean-up.
+	ctx, cancel := context.WithCancel(context.Background()) // It must outlast the clients' clean-up.
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = h.Serve(ctx, listener) })
 	c.stop = func() {

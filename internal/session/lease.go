@@ -45,6 +45,7 @@ type leasedWorker struct {
 	peer  *Peer
 	state workerState
 	tasks []*task   // sent and not yet returned, oldest first
+	bytes int       // of their inline arguments
 	since time.Time // of its last task's end, or of when it last had none
 	used  bool
 }
@@ -66,6 +67,7 @@ func (w *leasedWorker) take(t *task) {
 		w.since = time.Now()
 	}
 	w.tasks, w.used = append(w.tasks, t), true
+	w.bytes += t.bytes
 	t.worker, t.recalled = w, false
 }
 
@@ -76,6 +78,7 @@ func (w *leasedWorker) drop(t *task) time.Duration {
 	} else {
 		w.tasks = slices.Delete(w.tasks, i, i+1)
 	}
+	w.bytes -= t.bytes
 	before := w.since
 	w.since = time.Now()
 	return w.since.Sub(before)

@@ -16,11 +16,12 @@ import (
 const (
 	// How much may wait in one pool before the sender is slowed.
 	maxWaitingTasks = 16384
-	maxWaitingBytes = 64 << 20
+	maxWaitingBytes = 8 << 20
 
-	// Tasks are pipelined while they prove quicker than shortTask, up to maxDepth on a worker.
-	shortTask = time.Millisecond
-	maxDepth  = 1024
+	// Tasks are pipelined while they prove quicker than shortTask, up to maxDepth of them and maxPipelinedBytes on a worker.
+	shortTask         = time.Millisecond
+	maxDepth          = 1024
+	maxPipelinedBytes = 2 << 20
 )
 
 // A Pool runs the tasks that ask for the same resources, placement and environment, on workers that it leases.
@@ -201,7 +202,8 @@ func (p *Pool) workerFor(t *task) *leasedWorker {
 		case w.state != active:
 		case load == 0:
 			return w
-		case load < p.depth && !t.alone && !w.tasks[0].alone && !w.tasks[0].recalled && (best == nil || load < len(best.tasks)):
+		case load >= p.depth, w.bytes >= maxPipelinedBytes, t.alone, w.tasks[0].alone, w.tasks[0].recalled:
+		case best == nil, load < len(best.tasks):
 			best = w
 		}
 	}

@@ -104,7 +104,8 @@ func TestStreamIsOrderedEndsOnErrorAndStopsWithItsLoop(t *testing.T) {
 	}
 	equal(t, "failing stream", seen, []string{"first", "error"})
 
-	for range actor.Stream(ctx, h, (*Probe).Count, -1) {
+	for _, err := range actor.Stream(ctx, h, (*Probe).Count, -1) {
+		check(t, err)
 		break
 	}
 	// The actor is serial, so this returns only if the endless stream was cancelled.
@@ -115,7 +116,7 @@ func TestStreamIsOrderedEndsOnErrorAndStopsWithItsLoop(t *testing.T) {
 
 func TestClosureIsRefusedWithTheRightForm(t *testing.T) {
 	ctx := start(t)
-	closure := func(p *Probe, ctx context.Context, n int) (int, error) { return p.Append(ctx, n) } //nolint:revive // It mimics a method.
+	closure := func(p *Probe, ctx context.Context, n int) (int, error) { return p.Append(ctx, n) }
 	_, err := actor.Call(ctx, spawn(ctx, t), closure, 1).Get(ctx)
 	wantError(t, err, nil, "(*Probe).Method")
 }

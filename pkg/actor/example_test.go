@@ -61,7 +61,6 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer group.Remove(ctx)
 
 	one, err := shards.Spawn(ctx, "qwen", actor.In(group), actor.Bundle(0), actor.GPUs(0.1))
 	if err != nil {
@@ -75,6 +74,10 @@ func Example() {
 	}
 	answers, err := actor.Broadcast(ctx, gang, (*Shard).Forward, "2+2?").Get(ctx)
 	fmt.Println(strings.Join(answers, "\n"), err)
+
+	if err := group.Remove(ctx); err != nil {
+		log.Fatal(err)
+	}
 	// Output:
 	// qwen rank 0 on node-1 GPU 0 got "2+2?" <nil>
 	// qwen rank 0 on node-2 GPU 0 got "2+2?"
@@ -98,7 +101,6 @@ func ExampleCall() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer counter.Kill(ctx)
 
 	actor.Call(ctx, counter, (*Counter).Add, 1) // Calls run in order, waited for or not.
 	fmt.Println(actor.Call(ctx, counter, (*Counter).Add, 2).Get(ctx))
@@ -111,7 +113,6 @@ func ExampleStream() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer shard.Kill(ctx)
 
 	for token, err := range actor.Stream(ctx, shard, (*Shard).Generate, "to be") {
 		fmt.Println(token, err)
@@ -127,7 +128,6 @@ func ExampleError() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer counter.Kill(ctx)
 
 	_, err = actor.Call(ctx, counter, (*Counter).Add, -1).Get(ctx)
 	if failure, ok := errors.AsType[*actor.Error](err); ok {
@@ -143,10 +143,13 @@ func ExampleGang_Slice() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer gang.Kill(ctx)
 
 	stage := gang.Slice("pp", 1)
 	fmt.Println(actor.Scatter(ctx, stage, (*Shard).Load, []actor.View{{1}, {2, 3}}).Get(ctx))
+
+	if err := gang.Kill(ctx); err != nil {
+		log.Fatal(err)
+	}
 	// Output: [1 2] <nil>
 }
 
@@ -169,7 +172,6 @@ func ExamplePut() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer gang.Kill(ctx)
 
 	weights, err := actor.Put(ctx, make(actor.View, 8<<20))
 	if err != nil {
@@ -190,7 +192,6 @@ func ExampleInvoke() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer tally.Kill(ctx)
 	fmt.Println(actor.Invoke[int](ctx, tally, "Add", 2).Get(ctx))
 	// Output: 42 <nil>
 }

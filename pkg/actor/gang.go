@@ -45,7 +45,7 @@ func checkShape(dimensions []Dimension, size int) error {
 			return fmt.Errorf("dimension %d is named %q: give each a name of its own", i, d.Name)
 		}
 		if d.Size < 1 {
-			return fmt.Errorf("dimension %q has size %d: give 1 or more", d.Name, d.Size)
+			return errEmptyDimension(d)
 		}
 		product *= float64(d.Size)
 	}
@@ -53,6 +53,10 @@ func checkShape(dimensions []Dimension, size int) error {
 		return fmt.Errorf("dimensions %v make %.0f ranks, and the gang has %d: make them agree", dimensions, product, size)
 	}
 	return nil
+}
+
+func errEmptyDimension(d Dimension) error {
+	return fmt.Errorf("dimension %q has size %d: give 1 or more", d.Name, d.Size)
 }
 
 func (g *Gang[T]) check() error {

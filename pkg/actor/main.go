@@ -30,10 +30,10 @@ func Main(run func(ctx context.Context) error, options ...MainOption) {
 		option.apply()
 	}
 	ctx, stop := cancelOnSignal()
-	defer stop()
 	if err := runAndClose(ctx, run); err != nil {
 		os.Exit(report(ctx, err))
 	}
+	stop()
 }
 
 func runAndClose(ctx context.Context, run func(context.Context) error) error {

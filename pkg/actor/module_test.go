@@ -16,6 +16,7 @@ func readFile(t *testing.T, path string) string { return string(try(os.ReadFile(
 
 func TestSeparateModuleRunsAnActorAndLinksNoDaemonLibraries(t *testing.T) {
 	_, env := alone(t)
+	env = append(env, "GOWORK=off", "GOPROXY=off")
 	root, dir := try(filepath.Abs("../..")).must(t), t.TempDir()
 	// Starting from this module's requirements keeps the test off the network.
 	requirements := strings.Replace(readFile(t, "../../go.mod"), "module "+module, "module example.com/user", 1)
@@ -28,7 +29,7 @@ func TestSeparateModuleRunsAnActorAndLinksNoDaemonLibraries(t *testing.T) {
 	}
 	run := func(command ...string) string {
 		cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
-		cmd.Dir, cmd.Env = dir, append(env, "GOWORK=off", "GOPROXY=off")
+		cmd.Dir, cmd.Env = dir, env
 		output, err := cmd.CombinedOutput()
 		if err != nil {
 			t.Fatalf("%v: %v\n%s", command, err, output)

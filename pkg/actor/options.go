@@ -223,6 +223,9 @@ type Dimension struct {
 func Dim(name string, size int) Dimension { return Dimension{name, size} }
 
 func (d Dimension) apply(r *request) error {
+	if d.Size < 1 {
+		return errEmptyDimension(d)
+	}
 	r.dimensions = append(r.dimensions, d)
 	return nil
 }

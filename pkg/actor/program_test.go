@@ -95,7 +95,7 @@ func (*Probe) RunChild(ctx context.Context) (string, error) {
 func program(ctx context.Context, env []string, name string) *exec.Cmd {
 	self, err := os.Executable()
 	cmd := exec.CommandContext(ctx, self)
-	cmd.Env, cmd.Err = append(env, programVariable+"="+name), errors.Join(err, cmd.Err)
+	cmd.Env, cmd.Err = slices.Concat(env, []string{programVariable + "=" + name}), errors.Join(err, cmd.Err)
 	return cmd
 }
 
@@ -107,7 +107,7 @@ func runProgram(ctx context.Context, env []string, name string) (string, error) 
 // alone is the environment of a program that is given no cluster. At the test's end it must have left no file.
 func alone(t *testing.T) (context.Context, []string) {
 	t.Parallel()
-	ctx, cancel := context.WithTimeout(context.Background(), testTimeout) //nolint:usetesting // The clean-up waits under it.
+	ctx, cancel := context.WithTimeout(context.Background(), testTimeout) // The clean-up outlasts t.Context.
 	temp := t.TempDir()
 	t.Cleanup(func() {
 		defer cancel()

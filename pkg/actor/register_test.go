@@ -58,8 +58,8 @@ type lid[T any] struct{ content T }
 
 func (l lid[T]) Peek(context.Context) (T, error) { return l.content, nil }
 
-func newBox[T any](_ context.Context, content T) (*Box[T], error) {
-	return &Box[T]{lid[T]{content}}, nil
+func newBox[T any](ctx context.Context, content T) (*Box[T], error) {
+	return &Box[T]{lid[T]{content}}, ctx.Err()
 }
 
 var (

@@ -18,10 +18,13 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer group.Remove(ctx)
 
 	for i, place := range group.Placements() {
 		fmt.Println(i, place.Node, place.IP, place.GPUs)
+	}
+
+	if err := group.Remove(ctx); err != nil {
+		log.Fatal(err)
 	}
 	// Output:
 	// 0 node-1 127.0.0.1 [0]
@@ -38,13 +41,16 @@ func ExampleGroup_Claim() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer group.Remove(ctx)
 
 	claim, err := group.Claim(ctx, 0)
 	if err != nil {
 		log.Fatal(err)
 	}
 	fmt.Printf("compute on cuda:%d\n", claim.GPUs[0].Ordinal)
+
+	if err := group.Remove(ctx); err != nil {
+		log.Fatal(err)
+	}
 	// Output: compute on cuda:0
 }
 

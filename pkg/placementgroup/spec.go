@@ -9,7 +9,7 @@ import (
 	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
 
-// CallerNode, as a node's name, stands for the node of the process that makes the request. That is the one named
+// CallerNode can be given as a node's name, for the node of the process that makes the request. That is the one named
 // by TROUPE_NODE, or else the only live one on this host. It is resolved once, and never guessed.
 const CallerNode = "(the caller's node)"
 
