@@ -85,8 +85,10 @@ class Runtime:
         self._node: Node | None = None
         self._soon: deque[Action] = deque()
         self._helpers: ThreadPoolExecutor | None = None
-        self._lends_cpu = (
-            setup is not None and setup.assignment.spec.task_worker and setup.assignment.spec.resources.cpu > 0
+        lends_cpu = setup is not None and setup.assignment.spec.task_worker and setup.assignment.spec.resources.cpu > 0
+        # Waits for the work of others. A task gives up its CPU meanwhile, since that work may need it.
+        self.wait: Callable[[Callable[[], object], float | None], bool] = (
+            self._wait_lending_cpu if lends_cpu else self.reactor.wait
         )
         self._lease_lock = threading.Lock()
         self._blocked_threads = 0
@@ -176,10 +178,7 @@ class Runtime:
         with contextlib.suppress(RuntimeError):  # The interpreter is exiting.
             self._helpers.submit(action)
 
-    def wait(self, ready: Callable[[], object], deadline: float | None) -> bool:
-        """Wait for the work of others. A task gives up its CPU meanwhile, since that work may need it."""
-        if not self._lends_cpu:
-            return self.reactor.wait(ready, deadline)
+    def _wait_lending_cpu(self, ready: Callable[[], object], deadline: float | None) -> bool:
         brief = monotonic() + _BRIEF_WAIT_SECONDS
         if deadline is not None and deadline <= brief:
             return self.reactor.wait(ready, deadline)

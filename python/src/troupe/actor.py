@@ -99,10 +99,13 @@ class ActorMethod:
         return pack_arguments(runtime, [_unpickled(value) for value in values], {}, as_pickle=False), ()
 
     def _send(self, arguments: Sequence[Argument], keywords: Sequence[str]) -> Any:
-        binding = self._target.bound()
+        binding = self._target.binding
+        if binding.client.runtime.reactor.closed:
+            binding = self._target.bound()
         client = binding.client
         runtime = client.runtime
-        client.backlog.wait_for_room(runtime)
+        if client.backlog.calls:
+            client.backlog.wait_for_room(runtime)
         call = Call(runtime, self._wire_name, binding)
         if arguments:
             call.set_arguments(arguments, keywords)

@@ -169,8 +169,9 @@ class Call:
         if self.stream is not None:
             self.stream.end(outcome)
             self.stream = None
-        for index, part in enumerate(self.parts):
-            part._resolve(outcome if isinstance(outcome, Failure) else self.part_values[index])
+        if self.parts:
+            for index, part in enumerate(self.parts):
+                part._resolve(outcome if isinstance(outcome, Failure) else self.part_values[index])
         self.result._resolve(outcome)
 
 

@@ -57,7 +57,7 @@ class Channel:
         self.closed = False
         self._next_step: Callable[[], None] | None = self._finish_dial if dialling else self._start_tls if tls else None
         self._events = READABLE | WRITABLE if self._next_step else READABLE
-        reactor.register(self._fd, self._events, self._handle, self.close)
+        reactor.register(self._fd, self._events, self._handler(), self.close)
         if self._next_step:
             reactor.later(_CONNECT_SECONDS, self._give_up_connecting)
 
@@ -101,6 +101,9 @@ class Channel:
             self.close()
             self._on_close(reason)
 
+    def _handler(self) -> Callable[[int], object]:
+        return self._read if self._events == READABLE and self._next_step is None else self._handle
+
     def _handle(self, events: int) -> None:
         if self._next_step is not None:
             try:
@@ -113,7 +116,7 @@ class Channel:
         if events != WRITABLE:
             self._read()
 
-    def _read(self) -> bool:
+    def _read(self, _events: int = READABLE) -> bool:
         try:
             data = self._sock.recv(_READ_BYTES)
         except self._would_block:
@@ -124,13 +127,17 @@ class Channel:
         if not data:
             self.fail("the connection was closed")
             return False
-        self._unread = self._unread[self._offset :] + data
-        self._offset = 0
         try:
+            if not self._unread and len(data) > 4 and _unpack_length(data)[0] == len(data) - 4:
+                self._on_frame(data[4:])
+                return True
+            self._unread = self._unread[self._offset :] + data
+            self._offset = 0
             # The position lives in the channel because a finalizer may read on from inside a handler.
             while not self.closed:
                 data, start = self._unread, self._offset + 4
                 if start > len(data):
+                    self._unread, self._offset = data[self._offset :], 0
                     break
                 (length,) = _unpack_length(data, start - 4)
                 if length > FRAME_BYTES:
@@ -167,7 +174,7 @@ class Channel:
     def _await(self, events: int) -> None:
         if events != self._events:
             self._events = events
-            self._reactor.modify(self._fd, events)
+            self._reactor.modify(self._fd, events, self._handler())
 
     def _give_up_connecting(self) -> None:
         if self._next_step is not None:

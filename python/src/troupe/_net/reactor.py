@@ -27,7 +27,9 @@ WRITABLE = select.POLLOUT
 
 _HANDOVER_SECONDS = 0.004
 _LONGEST_POLL_SECONDS = 3600.0
+_POLL_UNITS = 1 if sys.platform == "linux" else 1000
 _NOBODY = 0
+_CLOSED = "this process is no longer connected to the cluster"
 
 Action = Callable[[], object]
 
@@ -44,8 +46,8 @@ class Reactor:
         self.is_locked_here: Callable[[], bool] = self.lock._is_owned  # type: ignore[attr-defined]
         self.closed = False
         self._poller: Any = select.epoll() if sys.platform == "linux" else select.poll()
-        self._poll_units = 1 if sys.platform == "linux" else 1000
-        self._handlers: dict[int, Callable[[int], None]] = {}
+        self._poll: Callable[[float], list[tuple[int, int]]] = self._poller.poll
+        self._handlers: dict[int, Callable[[int], object]] = {}
         self._closers: dict[int, Action] = {}
         self._posted: deque[Action] = deque()
         self._before_poll: list[Action] = []
@@ -62,13 +64,14 @@ class Reactor:
         self._background = threading.Thread(target=self._stand_in, name="troupe-reactor", daemon=True)
         self._background.start()
 
-    def register(self, fd: int, events: int, handler: Callable[[int], None], close: Action) -> None:
+    def register(self, fd: int, events: int, handler: Callable[[int], object], close: Action) -> None:
         """Call handler with the events of fd, which may be stale, and close when the reactor closes."""
         self._handlers[fd], self._closers[fd] = handler, close
         self._poller.register(fd, events)
         self._refresh()
 
-    def modify(self, fd: int, events: int) -> None:
+    def modify(self, fd: int, events: int, handler: Callable[[int], object]) -> None:
+        self._handlers[fd] = handler
         self._poller.modify(fd, events)
         self._refresh()
 
@@ -125,30 +128,34 @@ class Reactor:
                         self._followers.pop(gate, None)
                     done = ready()
                     if done or (slept and deadline is not None and monotonic() >= deadline):
-                        if slept:
+                        if self._followers or self._dormant or self._leader != me:
                             self._step_down(me)
+                        else:
+                            self._leader = _NOBODY
                         return bool(done)
                     if self.closed:
-                        raise RaySystemError("this process is no longer connected to the cluster")
+                        raise RaySystemError(_CLOSED)
                     if self._before_poll:
                         self.flush()
                     if self._leader == _NOBODY or self._leader == me:
                         self._leader, gate = me, None
                         self._polls += 1
-                        timeout = self._timeout(deadline)
+                        timeout = self._timeout(deadline) if self._timers or deadline is not None else -1
                     else:
                         gate = _closed_gate()
                         self._followers[gate] = ready
                 slept = True
                 if gate is None:
-                    events = self._poll(timeout)
+                    events = self._poll(timeout * _POLL_UNITS)
                 else:
                     gate.acquire(timeout=-1 if deadline is None else _seconds_until(deadline))
-        except BaseException:
+        except BaseException as error:
             with self.lock:
                 if gate is not None:
                     self._followers.pop(gate, None)
                 self._step_down(me)
+            if self.closed and isinstance(error, OSError | ValueError):
+                raise RaySystemError(_CLOSED) from None
             raise
 
     def _wait_nested(self, ready: Callable[[], object], deadline: float | None) -> bool:
@@ -159,7 +166,7 @@ class Reactor:
                     if self.closed or (deadline is not None and monotonic() >= deadline):
                         return False
                     self.flush()
-                    self._dispatch(self._poll(self._timeout(deadline)))
+                    self._dispatch(self._poll(self._timeout(deadline) * _POLL_UNITS))
                 return True
             finally:
                 self.wake()
@@ -194,15 +201,6 @@ class Reactor:
         self.lock._at_fork_reinit()  # type: ignore[attr-defined]
         if sys.platform == "linux":
             self._poller.close()
-
-    def _poll(self, timeout: float) -> list[tuple[int, int]]:
-        try:
-            events: list[tuple[int, int]] = self._poller.poll(timeout * self._poll_units)
-        except (OSError, ValueError):
-            if not self.closed:
-                raise
-            return []
-        return events
 
     def _timeout(self, deadline: float | None) -> float:
         if self._timers and (deadline is None or self._timers[0][0] < deadline):
@@ -282,7 +280,11 @@ class Reactor:
                     self._step_down(get_ident())
                     return
                 timeout = self._timeout(None)
-            events = self._poll(timeout)
+            try:
+                events = self._poll(timeout * _POLL_UNITS)
+            except (OSError, ValueError):
+                if not self.closed:
+                    raise
 
 
 def _closed_gate() -> threading.Lock:

@@ -84,6 +84,8 @@ def unpack(runtime: Runtime, packed: Packed, deadline: float | None = None) -> A
     data: Bytes
     if packed.stored is None:
         encoding, data, contains = packed.encoding, packed.data, packed.contains
+        if encoding == ENCODING_RAW:
+            return data
     else:
         encoding, data, contains = runtime.store.read(packed.stored, deadline)
     if encoding == ENCODING_PICKLE:

@@ -14,6 +14,8 @@ from troupe._worker.peers import Request
 from troupe.actor import _ActorExit
 from troupe.v1.value_pb2 import Failure, Value
 
+_GENERATORS = frozenset({types.GeneratorType, types.AsyncGeneratorType})
+
 
 class Service(Protocol):
     """What a worker serves: an actor, or tasks."""
@@ -55,7 +57,9 @@ class Executor:
 
     def run(self, request: Request) -> None:
         """Serve a started request on this thread."""
-        self.finish(request, self.outcome(request))
+        outcome = self.outcome(request)
+        with self._lock:
+            request.peer.reply(request, outcome)
 
     def outcome(self, request: Request) -> Packed | Failure:
         token = serving.set(request)
@@ -81,7 +85,7 @@ class Executor:
     def pack_result(self, request: Request, result: Any) -> Packed:
         count = request.call.results
         if count <= 1:
-            if type(result) in (types.GeneratorType, types.AsyncGeneratorType):
+            if type(result) in _GENERATORS:
                 message = f"{self.service.name_of(request)} is a generator. Call it as a stream"
                 raise Failed(Failure(kind=Failure.KIND_BAD_ARGUMENT, message=message))
             return codec.pack(self.runtime, result, request.peer.reads_pickle)
