@@ -71,7 +71,7 @@ func TestListsAreWholeAndInOrderAcrossPages(t *testing.T) {
 	equal(t, must(r.ListActors(r.ctx, &pb.ListActorsRequest{IncludeDead: true}))(t).Actors[1].Name, "dead")
 }
 
-func TestWatchSendsWhatIsNamedAsItStandsAndThenItsChanges(t *testing.T) {
+func TestWatchSendsWhatIsNamedAsItStandsAndThenItsChangesUntilNoneCanCome(t *testing.T) {
 	r := newRig(t, head.Config{})
 	r.join(standin.New("a", 1, 1))
 	for _, id := range []string{"first", "second"} {
@@ -84,10 +84,12 @@ func TestWatchSendsWhatIsNamedAsItStandsAndThenItsChanges(t *testing.T) {
 		equal(t, resp.Groups[0].Reason.Holders[0], "first")
 		equal(t, resp.UnknownIds[0], "nobody")
 	}
+	check(t, watch.CloseSend())
 	must(r.RemoveGroup(r.ctx, &pb.RemoveGroupRequest{Name: "first"}))(t)
 	equal(t, must(watch.Recv())(t).Groups[0].State, pb.Group_STATE_PLACED)
 	must(r.RemoveGroup(r.ctx, &pb.RemoveGroupRequest{Name: "second"}))(t)
 	equal(t, must(watch.Recv())(t).Groups[0].State, pb.Group_STATE_REMOVED)
+	equal(t, errOf(watch.Recv()), io.EOF)
 }
 
 func TestDriverThatFallsBehindLosesOnlyOldOutputAndIsToldHowMuch(t *testing.T) {

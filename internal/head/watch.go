@@ -122,6 +122,12 @@ func (ws *watchers) remove(w *watcher) {
 	w.followed = nil
 }
 
+func (ws *watchers) follows(w *watcher) bool {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	return len(w.followed) > 0
+}
+
 // takeStale returns a page of what has changed.
 func (ws *watchers) takeStale(w *watcher) []following {
 	ws.mu.Lock()
@@ -148,13 +154,14 @@ func (s controlService) Watch(stream pb.ControlService_WatchServer) error {
 	// Returning ends the stream, and with it the goroutine that reads it.
 	requests := make(chan error, 1)
 	go func() { requests <- h.guard(func() error { return r.follow(w, stream) }) }()
-	for {
+	for open := true; open || r.watchers.follows(w); {
 		select {
 		case <-w.ready:
 		case err := <-requests:
 			if !errors.Is(err, io.EOF) {
 				return err
 			}
+			open = false
 		case <-r.ctx.Done():
 			return h.notLeading()
 		case <-ctx.Done():
@@ -171,6 +178,7 @@ func (s controlService) Watch(stream pb.ControlService_WatchServer) error {
 			}
 		}
 	}
+	return nil
 }
 
 func (r *reign) follow(w *watcher, stream pb.ControlService_WatchServer) error {

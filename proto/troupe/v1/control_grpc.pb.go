@@ -109,7 +109,7 @@ type ControlServiceClient interface {
 	// Says what a task worker is doing, and so what it holds.
 	SetLease(ctx context.Context, in *SetLeaseRequest, opts ...grpc.CallOption) (*SetLeaseResponse, error)
 	// Follows actors and groups. Each is sent as it stands and again when it changes; a slow reader gets only the
-	// latest. Closing the sending side does not end the stream.
+	// latest. Once the sending side is closed, the stream ends with OK when nothing is followed any more.
 	Watch(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[WatchRequest, WatchResponse], error)
 	// Says whether the head has some code.
 	HasCode(ctx context.Context, in *HasCodeRequest, opts ...grpc.CallOption) (*HasCodeResponse, error)
@@ -532,7 +532,7 @@ type ControlServiceServer interface {
 	// Says what a task worker is doing, and so what it holds.
 	SetLease(context.Context, *SetLeaseRequest) (*SetLeaseResponse, error)
 	// Follows actors and groups. Each is sent as it stands and again when it changes; a slow reader gets only the
-	// latest. Closing the sending side does not end the stream.
+	// latest. Once the sending side is closed, the stream ends with OK when nothing is followed any more.
 	Watch(grpc.BidiStreamingServer[WatchRequest, WatchResponse]) error
 	// Says whether the head has some code.
 	HasCode(context.Context, *HasCodeRequest) (*HasCodeResponse, error)
