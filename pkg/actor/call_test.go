@@ -204,3 +204,10 @@ func TestNilAndZeroValuesAreErrorsAndNotPanics(t *testing.T) {
 		}
 	}
 }
+
+func TestHandlePrintsAsItsNameOrID(t *testing.T) {
+	ctx := start(t)
+	named, unnamed := spawn(ctx, t, actor.Name("printed")), spawn(ctx, t)
+	equal(t, "named", named.String(), `actor "printed"`)
+	equal(t, "unnamed", unnamed.String(), `actor "`+unnamed.ID()+`"`)
+}

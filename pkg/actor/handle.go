@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 
 	"github.com/fxamacker/cbor/v2"
@@ -54,6 +55,9 @@ func (h *Handle[T]) ID() string { return h.id }
 
 // Name returns the actor's name, which may be empty.
 func (h *Handle[T]) Name() string { return h.name }
+
+// String names the actor for messages.
+func (h *Handle[T]) String() string { return fmt.Sprintf("actor %q", cmp.Or(h.name, h.id)) }
 
 // Ready waits until the actor has a place and its constructor has returned. If it has died instead, the error says how.
 func (h *Handle[T]) Ready(ctx context.Context) error {

@@ -91,6 +91,9 @@ type MainOption struct{ apply func() }
 
 // LocalCluster declares the cluster that the program gets when TROUPE_ADDRESS is not set. The program is on the first
 // node. Without this option there is one node, which has what the machine has.
+//
+// The cluster starts at the first request, and its agents and workers inherit the program's environment as it is then.
+// Those of another cluster do not, so pass what workers need with [ForwardEnv] or [Env].
 func LocalCluster(nodes ...LocalNode) MainOption {
 	var declared []local.Node
 	for _, node := range nodes {

@@ -33,6 +33,8 @@ type Claim struct {
 // Claim takes all of a bundle for this process, until [Claim.Release] or the end of the process's job or actor.
 // The bundle must be on this process's node, which pinning it to [CallerNode] ensures, and its GPUs must be
 // visible here: an actor that claims needs actor.NodeGPUs.
+//
+// A claim joins no gang: one in the other bundles still counts its own ranks from 0.
 func (g *Group) Claim(ctx context.Context, bundle int) (*Claim, error) {
 	c, err := g.connect(ctx)
 	if err != nil {
