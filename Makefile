@@ -2,7 +2,7 @@
 TOOLS ?= $(CURDIR)/.tools
 export PATH := $(TOOLS):$(PATH)
 
-.PHONY: test test-go lint generate
+.PHONY: bench test test-go lint generate
 
 test: test-go
 
@@ -17,6 +17,12 @@ lint: | $(TOOLS)/golangci-lint $(TOOLS)/buf
 generate: | $(TOOLS)/buf $(TOOLS)/protoc-gen-go
 	buf format --write
 	buf generate
+
+# See docs/performance.md for PARTS, WRITE=1, and the variables that name existing Python environments.
+PEERS ?= ../shared/peers
+bench:
+	go run ./bench/report -peers="$(PEERS)" -write=$(if $(filter 1,$(WRITE)),true,false) \
+		-troupe-python="$(TROUPE_PYTHON)" -ray-python="$(RAY_PYTHON)" -monarch-python="$(MONARCH_PYTHON)" $(PARTS)
 
 $(TOOLS)/buf:
 	GOBIN=$(TOOLS) go -C tools/buf install tool

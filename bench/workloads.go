@@ -21,7 +21,7 @@ var workloads = []struct {
 	run  workload
 }{
 	{"socket_pingpong_per_s", pingPong},
-	{"calls_sync_per_s", onActor(echo.SyncRate)},
+	{"calls_sync_per_s", onActor(syncCalls)},
 	{"calls_pipelined_per_s", onActor(echo.PipelinedRate)},
 	{"broadcast8_per_s", broadcast},
 	{"stream_items_per_s", onActor(stream)},
@@ -45,6 +45,10 @@ func onActor(run func(context.Context, *echo.Handle) (float64, error), options .
 		figure, err := run(ctx, h)
 		return figure, errors.Join(err, h.Kill(ctx))
 	}
+}
+
+func syncCalls(ctx context.Context, h *echo.Handle) (float64, error) {
+	return measure.Rate(1, func() error { return echo.Ping(ctx, h) })
 }
 
 func broadcast(ctx context.Context) (float64, error) {
@@ -82,21 +86,20 @@ func tasks(ctx context.Context) (float64, error) {
 }
 
 // groups makes one request at a time, as the script does, though a Go program could easily make many.
+// Create both asks and waits, which in Ray are two steps.
 func groups(ctx context.Context) (float64, error) {
 	const count = 100
 	spec := pg.Spec{Bundles: []pg.Bundle{{Resources: map[string]float64{"custom": 0.001}}}}
 	return measure.Rate(count, func() (err error) {
 		var groups [count]*pg.Group
 		for i := range groups {
-			if groups[i], err = pg.Submit(ctx, spec); err != nil {
+			if groups[i], err = pg.Create(ctx, spec); err != nil {
 				return err
 			}
 		}
-		for _, step := range []func(*pg.Group, context.Context) error{(*pg.Group).Wait, (*pg.Group).Remove} {
-			for _, group := range groups {
-				if err := step(group, ctx); err != nil {
-					return err
-				}
+		for _, group := range groups {
+			if err := group.Remove(ctx); err != nil {
+				return err
 			}
 		}
 		return nil

@@ -10,11 +10,6 @@ import (
 	"github.com/troupe-runtime/troupe/pkg/actor"
 )
 
-// SyncRate returns calls per second, when each waits for the one before.
-func SyncRate(ctx context.Context, h *Handle) (float64, error) {
-	return measure.Rate(1, func() error { return Ping(ctx, h) })
-}
-
 // PipelinedRate returns calls per second, when a batch is sent before any reply is awaited.
 func PipelinedRate(ctx context.Context, h *Handle) (float64, error) {
 	batch := slices.Repeat([]*Handle{h}, Batch)

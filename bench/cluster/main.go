@@ -1,0 +1,117 @@
+// Cluster measures real heads and agents, each on a make-believe machine with a network namespace of its own.
+// It needs root.
+//
+//	go build -o bin/troupe ./cmd/troupe
+//	go run ./bench/cluster -troupe bin/troupe [remote] [idle] [actors] [gossip] [scale]
+//
+// Its last line is one JSON object of figures by name.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	"github.com/troupe-runtime/troupe/bench/internal/measure"
+	"github.com/troupe-runtime/troupe/internal/testbed"
+	"github.com/troupe-runtime/troupe/pkg/actor"
+)
+
+// A part measures something on an empty network.
+type part func(context.Context, *trial) measure.Figures
+
+var parts = map[string]part{"remote": remote, "idle": idle, "actors": actors, "gossip": gossip, "scale": scale}
+
+func main() { actor.Main(run) }
+
+func run(ctx context.Context) error {
+	troupe := flag.String("troupe", "troupe", "the troupe `program`")
+	caller := flag.Bool(callerFlag, false, "be the caller that the remote part starts on a node")
+	flag.Parse()
+	if *caller {
+		return callAcross(ctx)
+	}
+	known, wanted := slices.Sorted(maps.Keys(parts)), flag.Args()
+	if len(wanted) == 0 {
+		wanted = known
+	}
+	for _, name := range wanted {
+		if parts[name] == nil {
+			return fmt.Errorf("there is no part %q: choose from %v", name, known)
+		}
+	}
+	program, err := exec.LookPath(*troupe)
+	if err == nil {
+		program, err = filepath.Abs(program)
+	}
+	if err != nil {
+		return fmt.Errorf("%w: build ./cmd/troupe and name it with -troupe", err)
+	}
+	if err := testbed.Enter(); err != nil {
+		return err
+	}
+	figures := measure.Figures{}
+	for _, name := range wanted {
+		t := &trial{troupe: program}
+		t.run(func() { maps.Copy(figures, parts[name](ctx, t)) })
+		if t.Failed() {
+			return fmt.Errorf("%s failed", name)
+		}
+	}
+	return figures.Print()
+}
+
+// A trial is to a part what a testing.T is to a test, which is what the testbed expects.
+type trial struct {
+	troupe   string
+	failed   bool
+	cleanups []func()
+}
+
+// abandon is what [trial.Fatalf] panics with.
+type abandon struct{}
+
+// run calls f and then the clean-ups that f asked for, last first, however any of them ends.
+func (t *trial) run(f func()) {
+	earlier := len(t.cleanups)
+	defer func() {
+		reason := recover()
+		for len(t.cleanups) > earlier {
+			last := t.cleanups[len(t.cleanups)-1]
+			t.cleanups = t.cleanups[:len(t.cleanups)-1]
+			t.run(last)
+		}
+		if reason != nil && reason != (abandon{}) {
+			panic(reason)
+		}
+	}()
+	f()
+}
+
+func (t *trial) network() *testbed.Network { return testbed.New(t, testbed.Config{Troupe: t.troupe}) }
+
+func (t *trial) check(err error) {
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
+
+func (t *trial) Helper()                         {}
+func (t *trial) Cleanup(f func())                { t.cleanups = append(t.cleanups, f) }
+func (t *trial) Failed() bool                    { return t.failed }
+func (t *trial) Logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
+
+func (t *trial) Errorf(format string, args ...any) {
+	t.failed = true
+	t.Logf(format, args...)
+}
+
+func (t *trial) Fatalf(format string, args ...any) {
+	t.Errorf(format, args...)
+	panic(abandon{})
+}

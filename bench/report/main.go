@@ -1,0 +1,125 @@
+// Report runs the benchmarks one after another, and prints one table with each target and whether it was met.
+// It is what `make bench` runs, from the root of the repository; docs/performance.md describes it.
+//
+// It exits with 1 if a part failed. A missed target is a result, not a failure.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/troupe-runtime/troupe/bench/internal/measure"
+)
+
+// A run is all that was learned in one go. Figures of different runs are never compared.
+type run struct {
+	date     time.Time
+	hardware string
+	versions []string
+	figures  map[string]measure.Figures // by part
+	absences []string                   // why parts that were asked for have no figures
+}
+
+func main() {
+	log.SetFlags(0)
+	log.SetPrefix("bench: ")
+	w := workshop{pythons: map[string]*string{}}
+	flag.StringVar(&w.peers, "peers", "../shared/peers", "the `folder` that has ray_bench.py and offline")
+	flag.StringVar(&w.dir, "work", "bench/.work", "the `folder` for the programs and Python environments that are made")
+	for _, name := range []string{"troupe", "ray", "monarch"} {
+		w.pythons[name] = flag.String(name+"-python", "", "an `interpreter` that has "+name+", in place of a new environment")
+	}
+	write := flag.Bool("write", false, "rewrite the figures and the chart in the docs")
+	flag.Parse()
+	chosen, err := choose(flag.Args())
+	if err == nil && *write && len(chosen) < len(parts) {
+		err = errors.New("the docs hold one whole run: name no parts, or do not write")
+	}
+	if err != nil {
+		log.Print(err)
+		os.Exit(2)
+	}
+	if err := report(&w, chosen, *write); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func choose(names []string) ([]part, error) {
+	var known []string
+	for _, p := range parts {
+		known = append(known, p.name)
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("there is no part %q: choose from %v", name, known)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return len(names) > 0 && !slices.Contains(names, p.name) }), nil
+}
+
+func report(w *workshop, chosen []part, write bool) error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	hardware, err := describeHardware()
+	if err != nil {
+		return err
+	}
+	r := &run{date: time.Now(), hardware: hardware, figures: map[string]measure.Figures{}}
+	failure := r.measure(ctx, w, chosen)
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	fmt.Print(r.text())
+	if write {
+		return errors.Join(failure, r.writeDocs("."))
+	}
+	return failure
+}
+
+// measure goes on after a part has failed, and returns the failures of all.
+func (r *run) measure(ctx context.Context, w *workshop, chosen []part) (failures error) {
+	noPeers := w.checkPeers()
+	if noPeers != nil {
+		log.Printf("%v: measuring Troupe's Go side alone. PEERS names the folder that has ray_bench.py and offline", noPeers)
+	}
+	fail := func(p part, doing string, err error) {
+		r.absences = append(r.absences, fmt.Sprintf("`%s` failed %s: %v.", p.name, doing, err))
+		failures = errors.Join(failures, fmt.Errorf("%s failed %s: %w", p.name, doing, err))
+	}
+	// All is built before anything is measured, so that the measurements are close in time.
+	commands := map[string][]string{}
+	for _, p := range chosen {
+		if p.needsPeers && noPeers != nil {
+			r.absences = append(r.absences, fmt.Sprintf("`%s` needs the folder that has `ray_bench.py` and `offline`.", p.name))
+			continue
+		}
+		log.Printf("preparing %s", p.name)
+		if command, err := p.prepare(ctx, w); err != nil {
+			fail(p, "to build", err)
+		} else {
+			commands[p.name] = command
+		}
+	}
+	r.versions = w.versions
+	for _, p := range chosen {
+		if commands[p.name] == nil || ctx.Err() != nil {
+			continue
+		}
+		start := time.Now()
+		if figures, err := figuresOf(ctx, commands[p.name]); err != nil {
+			fail(p, "to run", err)
+		} else {
+			r.figures[p.name] = figures
+			log.Printf("measured %s in %.0f s", p.name, time.Since(start).Seconds())
+		}
+	}
+	return failures
+}

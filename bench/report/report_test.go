@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"encoding/xml"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/troupe-runtime/troupe/bench/internal/measure"
+)
+
+func sampleRun() *run {
+	return &run{hardware: "an abacus", figures: map[string]measure.Figures{
+		"go":    {"calls_sync_per_s": 30_000, "restart_ms": 100, "groups_per_s": 5000},
+		"ray":   {"calls_sync_per_s": 1500, "restart_ms": 1000},
+		"scale": {"scale2000_head_mib": 1024, "scale200_head_mib": 128},
+	}}
+}
+
+// wantAll looks for phrases in a text, however that is spaced.
+func wantAll(t *testing.T, text string, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(strings.Join(strings.Fields(text), " "), phrase) {
+			t.Errorf("there is no %q in:\n%s", phrase, text)
+		}
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func read(t *testing.T, path ...string) string {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join(path...))
+	check(t, err)
+	return string(content)
+}
+
+func TestTableSaysWhatWasMetMissedAndNotMeasured(t *testing.T) {
+	wantAll(t, sampleRun().text(),
+		"calls_sync_per_s 30,000 1,500 20 ≥ 15 met",
+		"restart_ms 100 1,000 10 ≥ 20 MISSED",
+		"groups_per_s 5,000 - - ≥ 10 not measured",
+		"head's peak memory, MiB 1,024 < 1024 MISSED",
+		"head's peak memory, MiB 1,024 128 8 ≤ 10 met",
+		"2 met, 2 missed", "Missed: Go beside Ray, restart_ms.")
+}
+
+func TestWritingReplacesEveryFigureAndNothingElse(t *testing.T) {
+	root, page := t.TempDir(), read(t, "../..", pagePath)
+	check(t, os.Mkdir(filepath.Join(root, "docs"), 0o700))
+	check(t, os.WriteFile(filepath.Join(root, pagePath), []byte(page), 0o600))
+	check(t, os.WriteFile(filepath.Join(root, readmePath), []byte("<!-- bench: headline -->\n<!-- /bench -->"), 0o600))
+	check(t, sampleRun().writeDocs(root))
+
+	written := read(t, root, pagePath)
+	wantAll(t, written, "| restart_ms | 100 | 1,000 | 10 | ≥ 20 | MISSED |", "2 met, 2 missed", "an abacus")
+	for _, s := range sections {
+		wantAll(t, written, "--> | "+s.title+" |")
+	}
+	if blockPattern.ReplaceAllString(written, "") != blockPattern.ReplaceAllString(page, "") {
+		t.Errorf("the page's own text changed:\n%s", written)
+	}
+	wantAll(t, read(t, root, readmePath), "| calls_sync_per_s | 1,500 | - (-×) | 30,000 (20×) |")
+	chart := read(t, root, chartPath)
+	check(t, xml.Unmarshal([]byte(chart), new(struct{})))
+	wantAll(t, chart, ">20×<", ">10× (missed)<", ">not measured<")
+}
+
+func TestRunGoesOnWithoutPeersAndAfterAFailure(t *testing.T) {
+	r := &run{figures: map[string]measure.Figures{}}
+	err := r.measure(t.Context(), &workshop{peers: t.TempDir()}, []part{
+		shellPart("ray", true, `echo '{"restart_ms": 1000}'`),
+		shellPart("idle", false, "exit 3"),
+		shellPart("go", false, `echo chatter; echo '{"restart_ms": 7}'`),
+	})
+	if err == nil || err.Error() != "idle failed to run: exit status 3" {
+		t.Errorf("the error is %v", err)
+	}
+	wantAll(t, r.text(), "restart_ms 7 - - ≥ 20 not measured", "`ray` needs the folder", "`idle` failed to run: exit status 3")
+}
+
+func shellPart(name string, needsPeers bool, script string) part {
+	return part{name, needsPeers, func(context.Context, *workshop) ([]string, error) { return []string{"sh", "-c", script}, nil }}
+}

@@ -1,0 +1,179 @@
+package main
+
+import (
+	"fmt"
+	"math"
+)
+
+// A source names one figure of one part.
+type source struct{ part, name string }
+
+// A target is a bound on a row's ratio if it has one, and otherwise on its figure.
+type target struct {
+	text string
+	met  func(float64) bool
+}
+
+func atLeast(n float64) *target {
+	return &target{fmt.Sprint("≥ ", n), func(got float64) bool { return got >= n }}
+}
+
+func atMost(n float64) *target {
+	return &target{fmt.Sprint("≤ ", n), func(got float64) bool { return got <= n }}
+}
+
+func under(n float64) *target {
+	return &target{fmt.Sprint("< ", n), func(got float64) bool { return got < n }}
+}
+
+var ahead = &target{"> 1", func(ratio float64) bool { return ratio > 1 }}
+
+// A row is a figure of Troupe's, perhaps beside another, and perhaps with a target.
+type row struct {
+	label           string
+	figure, against source
+	inverse         bool // the ratio is against/figure, as for a time of which less is better
+	target          *target
+}
+
+// A section is rows that belong together. Its name is that of its block in the docs.
+type section struct {
+	name, title string
+	against     string // what its rows are compared with, if anything
+	rows        []row
+}
+
+// A workload is one of ray_bench.py, with how many times better than Ray each SDK should be.
+type workload struct {
+	name             string
+	lessIsBetter     bool
+	forGo, forPython float64
+}
+
+var workloads = []workload{
+	{"calls_sync_per_s", false, 15, 6},
+	{"calls_pipelined_per_s", false, 100, 10},
+	{"broadcast8_per_s", false, 15, 5},
+	{"stream_items_per_s", false, 100, 10},
+	{"tasks_pipelined_per_s", false, 50, 10},
+	{"arg64mib_mib_per_s", false, 3, 2},
+	{"groups_per_s", false, 10, 1.5},
+	{"gang8_start_ms", true, 25, 2},
+	{"restart_ms", true, 20, 3},
+	{"cold_start_ms", true, 20, 5},
+	{"daemons_pss_mib", true, 5, 5},
+	{"actor_pss_mib", true, 5, 1.5},
+}
+
+func (w workload) row(part string, times float64) row {
+	return row{w.name, source{part, w.name}, source{"ray", w.name}, w.lessIsBetter, atLeast(times)}
+}
+
+func (w workload) goRow() row     { return w.row("go", w.forGo) }
+func (w workload) pythonRow() row { return w.row("python", w.forPython) }
+
+func eachWorkload(of func(workload) row) (rows []row) {
+	for _, w := range workloads {
+		rows = append(rows, of(w))
+	}
+	return rows
+}
+
+func alone(label, part, name string, t *target) row {
+	return row{label: label, figure: source{part, name}, target: t}
+}
+
+func beside(label, part, peer, name string) row {
+	return row{label: label, figure: source{part, name}, against: source{peer, name}, target: ahead}
+}
+
+// grown compares the large cluster with the small, which has a tenth of everything.
+func grown(label, name string, t *target) row {
+	return row{label: label, figure: source{"scale", "scale2000_" + name}, against: source{"scale", "scale200_" + name}, target: t}
+}
+
+var sections = []section{
+	{"go", "Go beside Ray", "Ray", eachWorkload(workload.goRow)},
+	{"python", "Python beside Ray", "Ray", eachWorkload(workload.pythonRow)},
+	{"peers", "Other peers", "Peer", []row{
+		{"Go sync calls/s, bare unix socket", source{"go", "calls_sync_per_s"}, source{"go", "socket_pingpong_per_s"}, false, atLeast(0.6)},
+		beside("Go sync calls/s, Proto.Actor", "go", "protoactor", "calls_sync_per_s"),
+		beside("Go pipelined calls/s, Proto.Actor", "go", "protoactor", "calls_pipelined_per_s"),
+		beside("Python sync calls/s, Monarch", "python", "monarch", "calls_sync_per_s"),
+		beside("Python pipelined calls/s, Monarch", "python", "monarch", "calls_pipelined_per_s"),
+	}},
+	{"remote", "Between nodes, over TLS", "", []row{
+		alone("sync calls/s", "remote", "remote_sync_per_s", nil),
+		alone("median of a sync call, µs", "remote", "remote_median_us", nil),
+		alone("99th percentile, µs", "remote", "remote_p99_us", nil),
+		alone("pipelined calls/s", "remote", "remote_pipelined_per_s", nil),
+		alone("64 MiB arguments, MiB/s", "remote", "remote_arg64mib_mib_per_s", nil),
+	}},
+	{"processes", "Real processes", "", []row{
+		alone("idle cluster, % of a core", "idle", "idle_cpu_percent", under(1)),
+		alone("actors that answer on one agent", "actors", "actors_answering", atLeast(500)),
+		alone("all of them started, s", "actors", "actors_start_s", nil),
+		alone("calls/s, one to each in turn", "actors", "actors_calls_per_s", nil),
+		alone("node's memory for each, MiB", "actors", "actors_each_pss_mib", nil),
+		alone("agents in one gossip group", "gossip", "gossip_members", atLeast(100)),
+		alone("each of them, % of a core", "gossip", "gossip_each_cpu_percent", nil),
+		alone("a frozen one noticed, s", "gossip", "gossip_notice_s", nil),
+		alone("healthy ones given up", "gossip", "gossip_false_deaths", atMost(0)),
+	}},
+	{"scale", "2,000 stand-in nodes", "", []row{
+		alone("head's peak memory, MiB", "scale", "scale2000_head_mib", under(1024)),
+		alone("median placement of a small group, ms", "scale", "scale2000_place_ms", under(10)),
+		alone("all agents back after a head restart, s", "scale", "scale2000_restart_s", atMost(30)),
+		alone("actors lost in that restart", "scale", "scale2000_actors_lost", atMost(0)),
+	}},
+	{"growth", "Growth to 2,000 nodes", "At 200", []row{
+		grown("head's peak memory, MiB", "head_mib", atMost(10)),
+		grown("head's CPU time to fill the cluster, s", "fill_cpu_s", atMost(10)),
+		grown("head's CPU time to restart, s", "restart_cpu_s", atMost(10)),
+		grown("head at rest, % of a core", "idle_cpu_percent", atMost(10)),
+		grown("time to fill the cluster, s", "fill_s", nil),
+		grown("median placement of a small group, ms", "place_ms", nil),
+	}},
+}
+
+// Verdicts on a row that has a target.
+const (
+	met        = "met"
+	missed     = "MISSED"
+	unmeasured = "not measured"
+)
+
+// An outcome is a row in one run. What was not measured is NaN.
+type outcome struct {
+	figure, against, ratio float64
+	verdict                string
+}
+
+func (r *run) value(s source) float64 {
+	if figure, ok := r.figures[s.part][s.name]; ok {
+		return figure
+	}
+	return math.NaN()
+}
+
+func (r *run) judge(row row) outcome {
+	o := outcome{figure: r.value(row.figure), against: r.value(row.against)}
+	o.ratio = o.figure / o.against
+	if row.inverse {
+		o.ratio = o.against / o.figure
+	}
+	judged := o.ratio
+	if row.against == (source{}) {
+		judged = o.figure
+	}
+	switch {
+	case row.target == nil:
+	case math.IsNaN(judged):
+		o.verdict = unmeasured
+	case row.target.met(judged):
+		o.verdict = met
+	default:
+		o.verdict = missed
+	}
+	return o
+}
