@@ -17,6 +17,7 @@ lint: | $(TOOLS)/golangci-lint $(TOOLS)/buf
 generate: | $(TOOLS)/buf $(TOOLS)/protoc-gen-go
 	buf format --write
 	buf generate
+	$(MAKE) -C python TOOLS=$(TOOLS) generate
 
 # See docs/performance.md for PARTS, WRITE=1, and the variables that name existing Python environments.
 PEERS ?= ../shared/peers
