@@ -1,22 +1,35 @@
 # TOOLS is where the developer tools are built. Each has a module of its own under tools/, which keeps them out of users' builds.
-TOOLS ?= $(CURDIR)/.tools
+export TOOLS ?= $(CURDIR)/.tools
 export PATH := $(TOOLS):$(PATH)
 
 .PHONY: bench test test-go lint generate
 
-test: test-go
+test: test-go test-python
 
 test-go:
 	go test -race ./...
+
+test-python:
+	$(MAKE) -C python test
+
+# Installs torch and real inference engines, which is too slow and large for CI.
+test-ml:
+	$(MAKE) -C python/ml
 
 lint: | $(TOOLS)/golangci-lint $(TOOLS)/buf
 	golangci-lint run
 	buf lint
 	buf format --diff --exit-code
+	$(MAKE) -C python lint
 
 generate: | $(TOOLS)/buf $(TOOLS)/protoc-gen-go
 	buf format --write
 	buf generate
+	$(MAKE) -C python generate
+
+check-generated: generate
+	@changed=$$(git status --porcelain -- proto python/src/troupe/v1); \
+	[ -z "$$changed" ] || { echo "Generated code is not current. Commit what make generate changed:"; echo "$$changed"; exit 1; }
 	$(MAKE) -C python TOOLS=$(TOOLS) generate
 
 # See docs/performance.md for PARTS, WRITE=1, and the variables that name existing Python environments.
