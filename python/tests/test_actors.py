@@ -149,6 +149,22 @@ def test_dropping_the_handle_runs_pending_calls_and_the_shutdown_hook(tmp_path):
     assert (tmp_path / "call").exists()
 
 
+def test_calls_given_up_with_a_broken_connection_do_not_run_later(tmp_path, monkeypatch):
+    monkeypatch.setattr("troupe._calls.client._NEWS_SECONDS", 0)
+    actor = Probe.remote()
+    occupy(actor, tmp_path / "gate")
+    lost = actor.note.remote("lost")
+    client = actor._troupe_target.binding.client
+    with client.runtime.reactor.lock:
+        client.link.channel.fail("cut")
+    with pytest.raises(exceptions.ActorUnavailableError):
+        get(lost)
+    later = actor.read.remote()
+    eventually(lambda: client.link and client.link.is_welcomed)
+    (tmp_path / "gate").unlink()
+    assert get(later) == []
+
+
 def test_exit_actor_is_final():
     actor = Probe.options(max_restarts=-1).remote()
     with pytest.raises(exceptions.ActorDiedError):

@@ -156,7 +156,7 @@ class ActorClient:
         self.watch()
         if self.death is None and not self._is_pausing and self.actor.HasField("endpoint"):
             try:
-                self.link = Link(self, self.actor, self.holds_lease)
+                self.link = Link(self, self.actor, self.holds_lease, reconnects=self._breaks > 0)
             except OSError as error:
                 self.on_break(str(error))
 

@@ -24,7 +24,7 @@ _GATHER_AFTER_CALLS = 16
 class Link:
     """Everything here runs under the reactor's lock."""
 
-    def __init__(self, client: ActorClient, actor: Actor, holds_lease: bool) -> None:
+    def __init__(self, client: ActorClient, actor: Actor, holds_lease: bool, reconnects: bool) -> None:
         """Start to connect, or raise OSError."""
         self._client = client
         self._runtime = runtime = client.runtime
@@ -42,6 +42,7 @@ class Link:
             caller_id=runtime.caller_id,
             reads_pickle=True,
             holds_lease=holds_lease,
+            reconnects=reconnects,
         )
         self._send(CallFrame(hello=hello))
 

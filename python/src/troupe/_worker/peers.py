@@ -81,6 +81,8 @@ class Peer:
             return
         request.is_answered = True
         self.requests.pop(request.id, None)
+        if self.channel.closed and not self.requests:
+            self._server.peers.discard(self)
         frame = CallFrame()
         reply = frame.reply
         reply.id = request.id
@@ -146,11 +148,20 @@ class Peer:
         elif (hello.actor_id, hello.incarnation) != (me.actor_id, me.incarnation):
             self._refuse(Failure.KIND_ACTOR_UNAVAILABLE, "another actor or incarnation has this address now")
         else:
+            if hello.reconnects:
+                for earlier in [peer for peer in self._server.peers if peer.caller_id == hello.caller_id]:
+                    earlier._supersede()
             self._is_welcomed, self.caller_id, self.reads_pickle = True, hello.caller_id, hello.reads_pickle
             self._holds_lease = hello.holds_lease
             self._server.is_leased |= hello.holds_lease
             welcome = call_pb2.CallWelcome(max_calls=self._server.max_calls, max_bytes=_MAX_BYTES)
             self.channel.send(CallFrame(welcome=welcome).SerializeToString())
+
+    def _supersede(self) -> None:
+        """Drop the queued calls of a caller that has given up on them, which must not run after its later ones."""
+        self.channel.fail("the caller has reconnected")
+        for request in [request for request in self.requests.values() if not request.is_started]:
+            self.reply(request, CANCELLED)
 
     def _refuse(self, kind: Failure.Kind, message: str) -> None:
         self.channel.send(CallFrame(refusal=Failure(kind=kind, message=message)).SerializeToString())
@@ -158,7 +169,8 @@ class Peer:
 
     def _on_close(self, _reason: str) -> None:
         """Plain calls that have arrived still run. Streams stop, since nobody will give them credit."""
-        self._server.peers.discard(self)
+        if not self.requests:
+            self._server.peers.discard(self)
         self._unacknowledged.clear()
         for request in [request for request in self.requests.values() if request.streams]:
             if request.is_started:
