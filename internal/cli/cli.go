@@ -59,7 +59,7 @@ func (a *app) rootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	add("Start a cluster:", a.upCommand(), a.headCommand(), a.agentCommand())
+	add("Start a cluster:", a.upCommand(), a.headCommand(), a.agentCommand(), a.credentialsCommand())
 	add("Use it:", a.runCommand(), a.groupCommand(), a.callCommand(), a.killCommand(), a.planCommand())
 	add("Look at it:", a.statusCommand(), a.dashboardCommand(), a.nodesCommand(), a.groupsCommand(), a.actorsCommand(),
 		a.logsCommand(), a.eventsCommand())

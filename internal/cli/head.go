@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -13,8 +12,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/troupe-runtime/troupe/internal/client"
 	"github.com/troupe-runtime/troupe/internal/codestore"
@@ -26,7 +23,6 @@ import (
 	"github.com/troupe-runtime/troupe/internal/membership"
 	"github.com/troupe-runtime/troupe/internal/store/raftstore"
 	"github.com/troupe-runtime/troupe/internal/version"
-	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
 
 type headOptions struct {
@@ -44,10 +40,11 @@ func (a *app) headCommand() *cobra.Command {
 		Short: "Run a head, which keeps the cluster's state",
 		Long: `Run a head in the foreground. On its first start it makes the cluster's credentials; copy that file
 to every other machine. Its state is on disk, so it can be restarted without losing anything.
-Three heads, the second and third started with --join, survive the loss of any one.`,
+Three heads survive the loss of any one. Give each the same --join, which lists them all: the first
+founds the cluster once the others have answered that they are new too, and otherwise joins theirs.`,
 		Example: `  troupe head                                    # for this machine only
   troupe head --listen 0.0.0.0:7170 --advertise 10.0.0.1
-  troupe head --listen 10.0.0.2:7170 --join 10.0.0.1:7170`,
+  troupe head --listen 10.0.0.2:7170 --join 10.0.0.1:7170,10.0.0.2:7170,10.0.0.3:7170`,
 		Args:        arguments(),
 		Annotations: withoutFlags("head", "namespace", "timeout"),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -60,7 +57,7 @@ Three heads, the second and third started with --join, survive the loss of any o
 	flags.Var(&o.listen, "listen", "where to serve the API; the other ports are on the same host")
 	flags.StringVar(&o.advertise, "advertise", "", "the `HOST[:PORT]` at which others reach this head; by default that of --listen")
 	flags.StringVar(&o.state, "state", "", "the state `DIRECTORY`; by default ~/.local/state/troupe/head-PORT")
-	flags.StringVar(&o.join, "join", "", "on the first start, join the cluster of this `HEAD` instead of founding one")
+	flags.StringVar(&o.join, "join", "", "on the first start, join the cluster of these `HEADS` instead of founding one")
 	flags.Uint16Var(&o.raftPort, "raft-port", 0, "the TCP `PORT` for other heads; by default a free one, which is kept")
 	flags.Uint16Var(&o.gossipPort, "gossip-port", 0, "the TCP and UDP `PORT` for gossip; by default a free one")
 	o.addFlags(flags)
@@ -85,7 +82,7 @@ func (a *app) serveHead(ctx context.Context, d *daemon, o *headOptions) (err err
 	if err != nil {
 		return err
 	}
-	// Heads that share one command line all name the first, and that one founds the cluster.
+	mayFound := len(peers) == 0 || peers[0] == address
 	peers = slices.DeleteFunc(peers, func(peer string) bool { return peer == address })
 
 	if o.state == "" {
@@ -95,18 +92,18 @@ func (a *app) serveHead(ctx context.Context, d *daemon, o *headOptions) (err err
 		}
 	}
 	var creds *credentials.Credentials
-	if len(peers) > 0 {
-		creds, err = a.target.awaitCredentials(ctx, d.log, peers)
-	} else {
+	if mayFound {
 		creds, err = a.target.foundingCredentials(d.log)
+	} else {
+		creds, err = a.target.awaitCredentials(ctx, d.log, peers)
 	}
 	if err != nil {
 		return err
 	}
 
-	records, err := raftstore.Open(raftstore.Config{
+	records, err := openRecords(ctx, peers, mayFound, raftstore.Config{
 		Dir: o.state, Listen: netip.AddrPortFrom(bound.Addr(), o.raftPort).String(), APIAddress: address,
-		Join: len(peers) > 0, Credentials: creds, Logger: d.log,
+		Credentials: creds, Logger: d.log,
 	})
 	if err != nil {
 		return err
@@ -200,36 +197,4 @@ func outwardIP() netip.Addr {
 		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	}
 	return candidates[max(slices.IndexFunc(candidates, netip.Addr.Is4), 0)]
-}
-
-// joinHeads returns once this head is one of a cluster that has a leader, asking peers to admit it if it is not yet.
-func joinHeads(ctx context.Context, log *slog.Logger, records *raftstore.Store, peers []string, creds *credentials.Credentials) error {
-	self := records.Self()
-	if len(peers) > 0 && !self.Voter {
-		conn, err := headconn.Dial(peers, creds)
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		conn.Waiting = func(reason string) { log.Warn(reason) }
-		request := &troupev1.AddHeadRequest{Id: self.ID, RaftAddress: self.RaftAddress, Address: self.APIAddress, ProtocolVersion: version.Protocol}
-		var answer error
-		if err := retry(ctx, log, "waiting for a head to join", func() error {
-			if _, answer = troupev1.NewControlServiceClient(conn).AddHead(ctx, request); status.Code(answer) == codes.Unavailable {
-				return answer
-			}
-			return nil
-		}); err != nil {
-			return err
-		}
-		if answer != nil {
-			return fmt.Errorf("cannot join %s: %s", strings.Join(peers, ","), headconn.Message(answer))
-		}
-	}
-	return retry(ctx, log, "waiting for a head to lead", func() error {
-		if records.Leader() == "" {
-			return errors.New("more than half of the heads must be running")
-		}
-		return nil
-	})
 }

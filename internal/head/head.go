@@ -175,10 +175,15 @@ func (h *Head) otherLeader() string {
 func (h *Head) notLeading() error {
 	leader := h.otherLeader()
 	message := "no head leads at the moment"
-	if leader != "" {
+	heads, err := h.config.Store.Heads()
+	unjoined := err == nil && len(heads) == 0
+	switch {
+	case leader != "":
 		message = "this head does not lead; the one at " + leader + " does"
+	case unjoined:
+		message = "this head has yet to join a cluster"
 	}
-	return core.Detailed(codes.Unavailable, message, &pb.ErrorDetail{Leader: leader})
+	return core.Detailed(codes.Unavailable, message, &pb.ErrorDetail{Leader: leader, Unjoined: unjoined})
 }
 
 // storeError words a failure of the store, or the end of a reign, for a client.

@@ -87,7 +87,9 @@ type ErrorDetail struct {
 	// From a head that does not lead: the address of the one that does, if it knows.
 	Leader string `protobuf:"bytes,2,opt,name=leader,proto3" json:"leader,omitempty"`
 	// Set when the caller's job, or the actor that it is, has ended.
-	CallerEnded   bool `protobuf:"varint,3,opt,name=caller_ended,json=callerEnded,proto3" json:"caller_ended,omitempty"`
+	CallerEnded bool `protobuf:"varint,3,opt,name=caller_ended,json=callerEnded,proto3" json:"caller_ended,omitempty"`
+	// From a head that has no state, and waits to join a cluster.
+	Unjoined      bool `protobuf:"varint,4,opt,name=unjoined,proto3" json:"unjoined,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -139,6 +141,13 @@ func (x *ErrorDetail) GetLeader() string {
 func (x *ErrorDetail) GetCallerEnded() bool {
 	if x != nil {
 		return x.CallerEnded
+	}
+	return false
+}
+
+func (x *ErrorDetail) GetUnjoined() bool {
+	if x != nil {
+		return x.Unjoined
 	}
 	return false
 }
@@ -3357,13 +3366,14 @@ var File_troupe_v1_control_proto protoreflect.FileDescriptor
 
 const file_troupe_v1_control_proto_rawDesc = "" +
 	"\n" +
-	"\x17troupe/v1/control.proto\x12\ttroupe.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15troupe/v1/actor.proto\x1a\x17troupe/v1/cluster.proto\x1a\x19troupe/v1/placement.proto\"{\n" +
+	"\x17troupe/v1/control.proto\x12\ttroupe.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15troupe/v1/actor.proto\x1a\x17troupe/v1/cluster.proto\x1a\x19troupe/v1/placement.proto\"\x97\x01\n" +
 	"\vErrorDetail\x121\n" +
 	"\n" +
 	"infeasible\x18\x01 \x01(\v2\x11.troupe.v1.ReasonR\n" +
 	"infeasible\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader\x12!\n" +
-	"\fcaller_ended\x18\x03 \x01(\bR\vcallerEnded\">\n" +
+	"\fcaller_ended\x18\x03 \x01(\bR\vcallerEnded\x12\x1a\n" +
+	"\bunjoined\x18\x04 \x01(\bR\bunjoined\">\n" +
 	"\x11GetClusterRequest\x12)\n" +
 	"\x06caller\x18\x01 \x01(\v2\x11.troupe.v1.CallerR\x06caller\"\x83\x02\n" +
 	"\x12GetClusterResponse\x12\x1d\n" +

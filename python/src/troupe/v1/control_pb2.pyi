@@ -22,14 +22,16 @@ LEASE_STATE_BLOCKED: LeaseState
 LEASE_STATE_PARKED: LeaseState
 
 class ErrorDetail(_message.Message):
-    __slots__ = ("infeasible", "leader", "caller_ended")
+    __slots__ = ("infeasible", "leader", "caller_ended", "unjoined")
     INFEASIBLE_FIELD_NUMBER: _ClassVar[int]
     LEADER_FIELD_NUMBER: _ClassVar[int]
     CALLER_ENDED_FIELD_NUMBER: _ClassVar[int]
+    UNJOINED_FIELD_NUMBER: _ClassVar[int]
     infeasible: _placement_pb2.Reason
     leader: str
     caller_ended: bool
-    def __init__(self, infeasible: _Optional[_Union[_placement_pb2.Reason, _Mapping]] = ..., leader: _Optional[str] = ..., caller_ended: bool = ...) -> None: ...
+    unjoined: bool
+    def __init__(self, infeasible: _Optional[_Union[_placement_pb2.Reason, _Mapping]] = ..., leader: _Optional[str] = ..., caller_ended: bool = ..., unjoined: bool = ...) -> None: ...
 
 class GetClusterRequest(_message.Message):
     __slots__ = ("caller",)
