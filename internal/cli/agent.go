@@ -125,7 +125,7 @@ SIGTERM ends the workers and takes the node out of the cluster.`,
 	flags.Var(&grace, "shutdown-grace", "how long workers get between SIGTERM and SIGKILL when the agent stops")
 	options.addFlags(flags)
 	allFromEnvironment(flags, "TROUPE_AGENT_")
-	// These are for the Python package, which starts nodes as Ray describes them.
+	// These are for the Python package, which starts nodes as Ray describes them, and for the Slurm script.
 	flags.IntVar(&gpus, "gpus", 0, "offer the first `N` GPUs, or as many simulated ones if there are fewer")
 	flags.BoolVar(&withStdin, "with-stdin", false, "stop when standard input ends")
 	flags.Lookup("gpus").Hidden, flags.Lookup("with-stdin").Hidden = true, true

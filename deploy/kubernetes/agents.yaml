@@ -1,0 +1,85 @@
+# One agent on each GPU machine. Its workers run in its container, so set the resources to what they may use in all.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: troupe-agent
+spec:
+  updateStrategy:
+    type: OnDelete # Replacing an agent ends its workers, so drain the node and delete the pod yourself.
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: troupe-agent
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: troupe-agent
+    spec:
+      nodeSelector:
+        nvidia.com/gpu.present: "true"
+      tolerations:
+        - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+      enableServiceLinks: false
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 7170
+        runAsGroup: 7170
+        fsGroup: 7170
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: agent
+          image: troupe
+          args:
+            - agent
+            - --name=$(NODE_NAME)
+            - --node-ip=$(POD_IP)
+            - --state=/var/lib/troupe/state/agent
+            - --node-port=7174
+            - --gossip-port=7175
+            - --metrics-listen=:7176
+            - --shutdown-grace=20s
+            - --log-format=json
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: TROUPE_ADDRESS
+              value: >-
+                troupe-head-0.troupe-head.$(POD_NAMESPACE).svc.cluster.local:7170,
+                troupe-head-1.troupe-head.$(POD_NAMESPACE).svc.cluster.local:7170,
+                troupe-head-2.troupe-head.$(POD_NAMESPACE).svc.cluster.local:7170
+            - name: TROUPE_CREDENTIALS
+              value: /etc/troupe/cluster.pem
+          ports:
+            - {name: objects, containerPort: 7174}
+            - {name: gossip, containerPort: 7175}
+            - {name: gossip-udp, containerPort: 7175, protocol: UDP}
+            - {name: metrics, containerPort: 7176}
+          resources:
+            limits: {cpu: "64", memory: 512Gi, nvidia.com/gpu: 8}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: credentials, mountPath: /etc/troupe, readOnly: true}
+            - {name: state, mountPath: /var/lib/troupe/state}
+            - {name: shm, mountPath: /dev/shm}
+      volumes:
+        - name: credentials
+          secret: {secretName: troupe-credentials, defaultMode: 0440}
+        - name: state
+          emptyDir: {}
+        - name: shm # NCCL and PyTorch's data loaders need more than a container's 64 MiB.
+          emptyDir: {medium: Memory}

@@ -1,0 +1,23 @@
+# Make the credentials here, set the image below, and apply:
+#
+#   troupe credentials --credentials deploy/kubernetes/cluster.pem
+#   kubectl apply --kustomize deploy/kubernetes
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: troupe
+resources:
+  - namespace.yaml
+  - heads.yaml
+  - agents.yaml
+images:
+  - name: troupe
+    newName: troupe
+    newTag: latest
+secretGenerator:
+  - name: troupe-credentials
+    files:
+      - cluster.pem
+    options:
+      disableNameSuffixHash: true
+      # Applying from another checkout then fails, instead of giving new pods the keys of another cluster.
+      immutable: true
