@@ -29,7 +29,7 @@ stop_cluster() {
   set +e
   if [[ ${agents-} ]]; then
     exec {to_agents}>&-
-    wait "$agents"
+    wait "$agents" 2>/dev/null # After scancel, it is gone already.
   fi
   kill "$head" 2>/dev/null
   wait "$head"

@@ -142,7 +142,7 @@ func (a *app) serveHead(ctx context.Context, d *daemon, o *headOptions) (err err
 		if err := joinHeads(ctx, d.log, records, peers, creds); err != nil || ctx.Err() != nil {
 			return following(ctx, err)
 		}
-		d.log.Info("head is ready", "address", address, "listen", bound, "state", o.state, "credentials", creds, "version", version.Release)
+		d.log.Info("head is ready", "address", address, "listen", bound, "state", o.state, "credentials", creds.String(), "version", version.Release)
 		return nil
 	})
 	return h.Serve(ctx, listener)

@@ -69,7 +69,8 @@ func joinHeads(ctx context.Context, log *slog.Logger, records *raftstore.Store, 
 		request := &troupev1.AddHeadRequest{Id: self.ID, RaftAddress: self.RaftAddress, Address: self.APIAddress, ProtocolVersion: version.Protocol}
 		var answer error
 		if err := retry(ctx, log, "waiting for a head to join", func() error {
-			if _, answer = troupev1.NewControlServiceClient(conn).AddHead(ctx, request); status.Code(answer) == codes.Unavailable {
+			_, answer = troupev1.NewControlServiceClient(conn).AddHead(ctx, request)
+			if code := status.Code(answer); code == codes.Unavailable || code == codes.Aborted {
 				return answer
 			}
 			return nil

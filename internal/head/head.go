@@ -197,6 +197,8 @@ func (h *Head) storeError(err error) error {
 		return status.Error(codes.FailedPrecondition, err.Error())
 	case errors.Is(err, store.ErrNotLeader), errors.Is(err, store.ErrClosed), errors.Is(err, context.Canceled), errors.Is(err, errPanic):
 		return h.notLeading()
+	case errors.Is(err, store.ErrUnreachable):
+		return status.Errorf(codes.Aborted, "%v. Check its --advertise, and that no firewall blocks its --raft-port", err)
 	default:
 		return status.Errorf(codes.Internal, "the head cannot write its state: %v", err)
 	}

@@ -25,6 +25,8 @@ var (
 	ErrNoSuchHead = errors.New("no such head")
 	// ErrRefused means that a change to the set of heads is not allowed. Trying again cannot help.
 	ErrRefused = errors.New("cannot change the heads")
+	// ErrUnreachable means that the leader cannot reach a head that asks to join. That may pass, as when DNS is stale.
+	ErrUnreachable = errors.New("the leader cannot reach the new head")
 	// ErrClosed means that the store has been closed.
 	ErrClosed = errors.New("the store is closed")
 )

@@ -185,7 +185,7 @@ func TestUnfitNewcomerIsRefusedAndChangesNothing(t *testing.T) {
 	for want, head := range map[string]store.Head{
 		"another cluster's credentials": open(t, joining(config(t, credentialstest.New(t)))).Self(),
 		"belongs to another cluster":    open(t, config(t, creds)).Self(),
-		"cannot admit":                  gone.Self(),
+		"cannot reach":                  gone.Self(),
 	} {
 		wantError(t, s.AddHead(t.Context(), head), want)
 		wantVoters(t, s)

@@ -108,8 +108,8 @@ func (s *Store) AddHead(ctx context.Context, head store.Head) error {
 	if err := s.checkNewcomer(newcomer); err != nil {
 		return fmt.Errorf("%w: %w", store.ErrRefused, err)
 	}
-	if _, err := s.network.probe(ctx, newcomer); err != nil {
-		return fmt.Errorf("the leader cannot admit the head whose raft address is %s: %w", newcomer.raft, err)
+	if _, err := s.reach(ctx, newcomer); err != nil {
+		return err
 	}
 	id := raft.ServerID(newcomer.id)
 	if known, _ := s.find(newcomer.id); known.Address == newcomer.address() && known.Suffrage == raft.Voter {
@@ -152,10 +152,21 @@ func (s *Store) checkNewcomer(p peer) error {
 	return nil
 }
 
+// reach returns how far a newcomer's log goes.
+func (s *Store) reach(ctx context.Context, p peer) (lastIndex uint64, err error) {
+	switch lastIndex, err = s.network.probe(ctx, p); {
+	case err == nil:
+		return lastIndex, nil
+	case errors.Is(err, store.ErrRefused):
+		return 0, fmt.Errorf("the leader cannot admit the head whose raft address is %s: %w", p.raft, err)
+	}
+	return 0, fmt.Errorf("%w at its raft address %s: %w", store.ErrUnreachable, p.raft, err)
+}
+
 // awaitLog waits until a head's log reaches index.
 func (s *Store) awaitLog(ctx context.Context, p peer, index uint64) error {
 	for {
-		reached, err := s.network.probe(ctx, p)
+		reached, err := s.reach(ctx, p)
 		switch {
 		case err != nil || reached >= index:
 			return err
