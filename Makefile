@@ -44,3 +44,5 @@ $(TOOLS)/protoc-gen-go:
 	GOBIN=$(TOOLS) go -C tools/protoc install tool
 $(TOOLS)/golangci-lint:
 	GOBIN=$(TOOLS) go -C tools/lint install tool
+
+include dist.mk
