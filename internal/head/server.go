@@ -33,6 +33,8 @@ func (h *Head) newServer() *grpc.Server {
 	server := grpc.NewServer(
 		grpc.Creds(transport),
 		grpc.MaxRecvMsgSize(limits.ControlMessageBytes),
+		grpc.StaticStreamWindowSize(limits.ControlWindowBytes),
+		grpc.StaticConnWindowSize(limits.ControlWindowBytes),
 		grpc.ConnectionTimeout(20*time.Second),
 		// The head never pings. That also keeps gRPC from setting a TCP time-out that a frozen driver would run into.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: math.MaxInt64}),

@@ -73,6 +73,8 @@ func open(address string, creds *credentials.Credentials) (*grpc.ClientConn, err
 		grpc.WithAuthority(credentials.ServerName),
 		grpc.WithNoProxy(),
 		grpc.WithIdleTimeout(0),
+		grpc.WithStaticStreamWindowSize(limits.ControlWindowBytes),
+		grpc.WithStaticConnWindowSize(limits.ControlWindowBytes),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
 			MinConnectTimeout: connectTimeout,

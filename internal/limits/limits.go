@@ -19,3 +19,7 @@ const (
 	// ControlMessageBytes replaces gRPC's 4 MiB, which the listings of a big cluster exceed.
 	ControlMessageBytes = 256 << 20
 )
+
+// ControlWindowBytes is how far a sender may run ahead on a connection to a head. It is fixed, because to size a
+// window gRPC follows every burst of messages with a ping, which doubles the wake-ups of a request or a heartbeat.
+const ControlWindowBytes = 4 << 20
