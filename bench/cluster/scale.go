@@ -52,6 +52,8 @@ func scaleTo(ctx context.Context, t *trial, nodes int) measure.Figures {
 
 	var err error
 	figures["idle_cpu_percent"] = t.busyPercent(3*time.Second, head.PID())
+	// Heartbeats are paid for by the second, so ten times the nodes for ten times as long make a hundred times as many.
+	figures["fill_net_cpu_s"] = figures["fill_cpu_s"] - figures["fill_s"]*figures["idle_cpu_percent"]/100
 	figures["place_ms"], err = measure.MedianMs(501, func() (time.Duration, error) { return placeSmallGroup(ctx, control) })
 	t.check(err)
 	firstPeak, err := measure.PeakMiB(head.PID())

@@ -128,7 +128,8 @@ var sections = []section{
 	}},
 	{"growth", "Growth to 2,000 nodes", "At 200", []row{
 		grown("head's peak memory, MiB", "head_mib", atMost(10)),
-		grown("head's CPU time to fill the cluster, s", "fill_cpu_s", atMost(10)),
+		grown("head's CPU time to fill the cluster, s", "fill_cpu_s", nil),
+		grown("the same, less its use at rest, s", "fill_net_cpu_s", atMost(10)),
 		grown("head's CPU time to restart, s", "restart_cpu_s", atMost(10)),
 		grown("head at rest, % of a core", "idle_cpu_percent", atMost(10)),
 		grown("time to fill the cluster, s", "fill_s", nil),
