@@ -4,6 +4,8 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"log/slog"
 	"math"
 	"math/big"
 	"net/netip"
@@ -47,10 +49,13 @@ func wantError(t testing.TB, err error, part string) {
 }
 
 type (
-	blob []byte
-	tree struct{ Children []*tree }
-	base struct{ ID int }
+	blob     []byte
+	tree     struct{ Children []*tree }
+	base     struct{ ID int }
+	redacted string
 )
+
+func (redacted) MarshalText() ([]byte, error) { return []byte("***"), nil }
 
 func TestValuesCrossWhole(t *testing.T) {
 	for _, c := range []struct {
@@ -71,6 +76,12 @@ func TestValuesCrossWhole(t *testing.T) {
 		{new(big.Int).Lsh(big.NewInt(1), 100), asCBOR},
 		{&tree{Children: []*tree{{}, nil}}, asCBOR},
 		{struct{ base }{base{7}}, asCBOR},
+		{struct{ time.Time }{time.Unix(1, 1).UTC()}, asCBOR},
+		{struct{ A, B time.Time }{B: time.Unix(-1<<35, 1).UTC()}, asCBOR},
+		{struct{ Nil, Empty map[int][]byte }{Empty: map[int][]byte{1: nil, 2: {}}}, asCBOR},
+		{struct{ Id, ID int }{1, 2}, asCBOR}, //nolint:revive,staticcheck // Names that differ only in case are the point.
+		{manyPairs(), asCBOR},
+		{nested(maxDepth / 2), asCBOR},
 		{[]any{int64(-1), "a", map[string]any{"k": []any{1.5, nil}}}, asCBOR},
 		{[]any{map[any]any{int64(1): "a"}}, asCBOR},
 	} {
@@ -82,6 +93,40 @@ func TestValuesCrossWhole(t *testing.T) {
 		if err != nil || value.GetEncoding() != c.encoding || !reflect.DeepEqual(got, c.value) {
 			t.Errorf("a %T crossed as %v and became %.40v, %v", c.value, value.GetEncoding(), got, err)
 		}
+	}
+}
+
+func manyPairs() map[int]bool {
+	pairs := map[int]bool{}
+	for i := range 140_000 { // The library's own limit is 131,072.
+		pairs[i] = true
+	}
+	return pairs
+}
+
+func nested(depth int) *tree {
+	root := new(tree)
+	for range depth - 1 {
+		root = &tree{Children: []*tree{root}}
+	}
+	return root
+}
+
+func TestTimesKeepTheirOffsetAndFloatsTheirOddValues(t *testing.T) {
+	type record struct {
+		When   time.Time
+		Floats []float64
+	}
+	c := codecOf[record](t)
+	want := record{
+		time.Date(2026, 1, 2, 3, 4, 5, 6, time.FixedZone("", -210*60)),
+		[]float64{math.NaN(), math.Inf(1), math.Copysign(0, -1), math.SmallestNonzeroFloat64},
+	}
+	value, _, err := c.Encode(want)
+	check(t, err)
+	got, err := c.Decode(value, nil)
+	if got.When.Format(time.RFC3339Nano) != want.When.Format(time.RFC3339Nano) || fmt.Sprint(got.Floats) != fmt.Sprint(want.Floats) {
+		t.Errorf("got %v, %v", got, err)
 	}
 }
 
@@ -133,8 +178,35 @@ func TestTypesThatCannotCrossAreRefused(t *testing.T) {
 		"chan int":               make(chan int),
 		"field F: a func()":      []struct{ F func() }{},
 		"only unexported fields": map[string]*hidden{},
-		"concrete type":          struct{ Err error }{},
-		"complex128":             [1]complex128{},
+		"use a concrete type":    struct{ S fmt.Stringer }{},
+		"send its text":          struct{ Err error }{},
+		"give it UnmarshalText":  []redacted{},
+		"embeds time.Time, whose MarshalBinary would send it without field Name": struct {
+			time.Time
+			Name string
+		}{},
+		"embeds *big.Int": struct {
+			*big.Int
+			Unit string
+		}{},
+		"embeds slog.Level": struct {
+			slog.Level
+			Text string
+		}{},
+		"Time cannot be rebuilt": struct { // Neither one's methods are promoted.
+			time.Time
+			netip.Addr
+		}{},
+		"base cannot be rebuilt": struct{ *base }{},
+		"base.ID and ID": struct {
+			base
+			ID string
+		}{},
+		`both cross as "B"`: struct {
+			A int `cbor:"B"`
+			B int
+		}{},
+		"complex128": [1]complex128{},
 		"without field Lost": struct {
 			future
 			Lost int

@@ -2,14 +2,12 @@ package codec
 
 import (
 	"cmp"
-	"encoding"
+	"errors"
 	"fmt"
-	"iter"
 	"reflect"
 	"slices"
 	"sync"
 
-	"github.com/fxamacker/cbor/v2"
 	"google.golang.org/protobuf/proto"
 
 	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
@@ -36,7 +34,7 @@ func shapeOf(t reflect.Type) *shape {
 	switch {
 	case t.Kind() == reflect.Pointer && t.Implements(reflect.TypeFor[proto.Message]()):
 		s.encoding = troupev1.Encoding_ENCODING_PROTOBUF
-	case t.Kind() == reflect.Slice && t.Elem() == bytesType.Elem() && !encodesItself(t):
+	case t.Kind() == reflect.Slice && t.Elem() == bytesType.Elem() && marshalerOf(t) == nil:
 		s.encoding = troupev1.Encoding_ENCODING_RAW
 	case t.Kind() == reflect.Struct:
 		for field := range crossingFields(t) {
@@ -57,12 +55,9 @@ func (s *shape) inspect(t reflect.Type, outer []reflect.Type) error {
 		return nil
 	}
 	outer = append(outer, t)
-	switch {
-	case isLink(t):
-		s.open = true
-		return checkOnlyLink(t)
-	case encodesItself(t):
-		return nil
+	if m := marshalerOf(t); m != nil {
+		s.open = s.open || isLink(t)
+		return m.check(t)
 	}
 	switch t.Kind() {
 	case reflect.Chan, reflect.Func, reflect.UnsafePointer, reflect.Uintptr:
@@ -70,6 +65,9 @@ func (s *shape) inspect(t reflect.Type, outer []reflect.Type) error {
 	case reflect.Complex64, reflect.Complex128:
 		return fmt.Errorf("CBOR has no %v; send its two parts", t)
 	case reflect.Interface:
+		if t == reflect.TypeFor[error]() {
+			return errors.New("an error cannot be rebuilt from its concrete type; return it as the error, or send its text")
+		}
 		if t.NumMethod() > 0 {
 			return fmt.Errorf("the receiver cannot know which %v to make; use a concrete type", t)
 		}
@@ -95,46 +93,9 @@ func (s *shape) inspectStruct(t reflect.Type, outer []reflect.Type) error {
 	if crossing == 0 && t.Size() > 0 {
 		return fmt.Errorf("%v has only unexported fields and would arrive empty; export them, or give it MarshalBinary and UnmarshalBinary", t)
 	}
-	return nil
-}
-
-// crossingFields yields the fields of a struct that the CBOR library encodes.
-func crossingFields(t reflect.Type) iter.Seq[reflect.StructField] {
-	return func(yield func(reflect.StructField) bool) {
-		for field := range t.Fields() {
-			inner := field.Type
-			if inner.Kind() == reflect.Pointer {
-				inner = inner.Elem()
-			}
-			visible := field.IsExported() || field.Anonymous && inner.Kind() == reflect.Struct
-			if visible && cmp.Or(field.Tag.Get("cbor"), field.Tag.Get("json")) != "-" && !yield(field) {
-				return
-			}
-		}
-	}
-}
-
-func encodesItself(t reflect.Type) bool {
-	return hasBoth[cbor.Marshaler, cbor.Unmarshaler](t) ||
-		hasBoth[encoding.BinaryMarshaler, encoding.BinaryUnmarshaler](t) ||
-		hasBoth[encoding.TextMarshaler, encoding.TextUnmarshaler](t)
-}
-
-func hasBoth[Marshaler, Unmarshaler any](t reflect.Type) bool {
-	pointer := reflect.PointerTo(t)
-	return pointer.Implements(reflect.TypeFor[Marshaler]()) && pointer.Implements(reflect.TypeFor[Unmarshaler]())
+	return checkNames(t, "", nil, map[string]string{})
 }
 
 func isLink(t reflect.Type) bool {
 	return t.Kind() == reflect.Struct && t.Implements(reflect.TypeFor[linker]())
-}
-
-// checkOnlyLink refuses a struct that embeds a link beside other fields, which the link's methods would leave out.
-func checkOnlyLink(t reflect.Type) error {
-	for field := range crossingFields(t) {
-		if !field.Anonymous || !field.Type.Implements(reflect.TypeFor[linker]()) {
-			return fmt.Errorf("%v embeds a reference, which would cross without field %s; give the reference a field name", t, field.Name)
-		}
-	}
-	return nil
 }

@@ -31,7 +31,11 @@
 // Arguments and results cross between processes by value: []byte as it is, protobuf messages as protobuf, and all
 // else as CBOR, which has only a struct's exported fields. An argument is encoded before the function that takes it
 // returns, so the caller may then change it. Handles, gangs, futures and placement groups can be passed too,
-// anywhere inside a value.
+// anywhere inside a value that has their type.
+//
+// What is inside an `any` arrives as CBOR has it, much as with JSON: an int64, a float64, a []any, a map[string]any.
+// A time keeps its offset from UTC to the minute, and not its zone's name. A []byte or a protobuf message that is
+// the whole value may arrive empty for nil, or nil for empty. Values nest at most 1000 deep.
 //
 // # What is promised
 //
