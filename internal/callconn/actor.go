@@ -2,6 +2,7 @@ package callconn
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -162,6 +163,26 @@ func (a *Actor) Flush(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// AwaitBorrowers waits for the end of the sent calls whose arguments are objects, which go when this process does.
+func (a *Actor) AwaitBorrowers(ctx context.Context) error {
+	var borrowers []*Call
+	a.mu.Lock()
+	if a.link != nil {
+		for _, call := range a.link.sent {
+			if slices.ContainsFunc(call.request.Arguments, hasObjects) {
+				borrowers = append(borrowers, call)
+			}
+		}
+	}
+	a.mu.Unlock()
+	for _, call := range borrowers {
+		if _, err := call.Wait(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (a *Actor) whenShrunk() <-chan struct{} {

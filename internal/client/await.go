@@ -68,10 +68,7 @@ func await[R any](ctx context.Context, c *Client, id string, watch func(string, 
 	case <-c.ctx.Done():
 		return nil, context.Cause(c.ctx)
 	case <-ctx.Done():
-		if reason := why(latest.Load()); reason != "" {
-			return nil, fmt.Errorf("%w while %s", Interrupted(ctx), reason)
-		}
-		return nil, Interrupted(ctx)
+		return nil, InterruptedWhile(ctx, why(latest.Load()))
 	}
 }
 

@@ -43,6 +43,14 @@ func Interrupted(ctx context.Context) error {
 	return fmt.Errorf("%w: %w", ctx.Err(), cause)
 }
 
+// InterruptedWhile is [Interrupted] with why the wait was long, unless that is empty.
+func InterruptedWhile(ctx context.Context, reason string) error {
+	if reason == "" {
+		return Interrupted(ctx)
+	}
+	return fmt.Errorf("%w while %s", Interrupted(ctx), reason)
+}
+
 // explain turns the error of a request that was made under ctx into one fit for users.
 func explain(ctx context.Context, err error) error {
 	s, isStatus := status.FromError(err)

@@ -48,6 +48,9 @@ func (c *Client) StartJob(ctx context.Context, output func(*troupev1.Output)) er
 	}
 }
 
+// OwnsJob reports whether closing the client ends a job, as it does not in a worker or a subprocess.
+func (c *Client) OwnsJob() bool { return c.job != nil }
+
 func (c *Client) holdLease(j *job, opened func()) {
 	wasOpen := false
 	err := c.conn.Retry(c.ctx, func() error {

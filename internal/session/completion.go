@@ -23,7 +23,7 @@ func Completions(ctx context.Context, promises []*Promise) iter.Seq[int] {
 			if !p.watch(watcher{ready, i}) {
 				continue
 			}
-			if s = p.session; p.toSelf { // It is as ready as it will ever be: Wait fails with ErrSelfWait.
+			if s = p.session; p.peer.isOwnActor() { // It is as ready as it will ever be: Wait fails with ErrSelfWait.
 				defer afterSelfWait(ctx, func() { p.giveUp(watcher{ready, i}) }).Stop()
 			}
 		}

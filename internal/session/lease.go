@@ -296,7 +296,7 @@ func (p *Pool) unpark(ctx context.Context, w *leasedWorker) {
 }
 
 // retire is called with mu held. A worker that has served is only disconnected: it ends by itself,
-// once it has delivered the results of any tasks that its own tasks started and passed on.
+// once what its tasks set going no longer needs it.
 func (p *Pool) retire(w *leasedWorker) func(context.Context) {
 	kill := !w.used || w.state == lost
 	w.state = lost

@@ -131,7 +131,7 @@ func (p *Peer) keep(arguments callconn.Hold) {
 func (p *Peer) Call(ctx context.Context, promise *Promise, method string, inputs ...Input) {
 	request := newRequest(method, inputs)
 	promise.session, promise.call = p.Session, p.Session.caller.NewCall(ctx, request)
-	promise.toSelf = p.isOwnActor()
+	promise.peer = p
 	p.actor.Send(promise.call)
 }
 
@@ -152,7 +152,7 @@ func (p *Peer) Stream(ctx context.Context, method string, inputs []Input, yield 
 		item, more, err := call.Next(waitCtx)
 		switch {
 		case err != nil, item.Failure.GetKind() == troupev1.Failure_KIND_CANCELLED && ctx.Err() != nil:
-			return interruption(waitCtx)
+			return p.interruption(waitCtx)
 		case item.Failure != nil:
 			s.unread.markRead(call)
 			return failure.Err(item.Failure)
@@ -164,6 +164,17 @@ func (p *Peer) Stream(ctx context.Context, method string, inputs []Input, yield 
 			return err
 		}
 	}
+}
+
+// interruption says why a wait under ctx for the actor, which may be nil, ended early.
+func (p *Peer) interruption(ctx context.Context) error {
+	switch {
+	case errors.Is(context.Cause(ctx), ErrSelfWait):
+		return ErrSelfWait
+	case p == nil:
+		return client.Interrupted(ctx)
+	}
+	return client.InterruptedWhile(ctx, client.WhyActorWaits(p.record.Load()))
 }
 
 func (s *Session) lend(ctx context.Context, item callconn.Result, use func(*troupev1.Value) bool) (bool, error) {

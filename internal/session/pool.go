@@ -85,6 +85,10 @@ func (p *Pool) Run(ctx context.Context, promise *Promise, name string, retries i
 	request := newRequest(name, []Input{input})
 	request.Intercept = t.returned
 	promise.session, promise.call = p.session, p.session.caller.NewCall(ctx, request)
+	if s := p.session; s.setup.GetAssignment().GetSpec().GetTaskWorker() {
+		s.owed.Add(1) // The task would end with this worker, which may be retired at any moment.
+		promise.call.OnDone(func(callconn.Result) { s.owed.Done() })
+	}
 
 	p.mu.Lock()
 	if !p.admit(t) {

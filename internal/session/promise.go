@@ -27,7 +27,7 @@ type Promise struct {
 	session *Session
 	call    *callconn.Call
 	known   *known // set in place of call
-	toSelf  bool   // call is to this process's own actor
+	peer    *Peer  // that call is to, unless it is a task
 
 	discarded  atomic.Bool
 	otherUsers atomic.Int32 // -1 once the last user has gone
@@ -167,12 +167,12 @@ func (p *Promise) resolve(ctx context.Context) (*troupev1.Value, error) {
 	if p.call == nil {
 		return p.known.result.Value, p.known.err
 	}
-	ctx, stopGuard := guardSelfWait(ctx, p.toSelf)
+	ctx, stopGuard := guardSelfWait(ctx, p.peer.isOwnActor())
 	defer stopGuard()
 	result, err := p.call.Wait(ctx)
 	// Where one context bounds both the call and the wait, it is the better answer, whichever noticed first.
 	if err != nil || result.Failure.GetKind() == troupev1.Failure_KIND_CANCELLED && ctx.Err() != nil {
-		return nil, interruption(ctx)
+		return nil, p.peer.interruption(ctx)
 	}
 	if result.Failure == nil {
 		return result.Value, nil

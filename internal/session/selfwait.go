@@ -5,8 +5,6 @@ import (
 	"errors"
 	"sync/atomic"
 	"time"
-
-	"github.com/troupe-runtime/troupe/internal/client"
 )
 
 // ErrSelfWait is the error of a wait that could never end.
@@ -35,7 +33,9 @@ func (t *Turn) Value(key any) any {
 // End says that the method has returned.
 func (t *Turn) End() { t.over.Store(true) }
 
-func (p *Peer) isOwnActor() bool { return p.id == p.Session.setup.GetAssignment().GetActorId() }
+func (p *Peer) isOwnActor() bool {
+	return p != nil && p.id == p.Session.setup.GetAssignment().GetActorId()
+}
 
 // guardSelfWait returns a context that ends with [ErrSelfWait] if a wait for this very actor holds up its turn.
 func guardSelfWait(ctx context.Context, toSelf bool) (_ context.Context, stop func()) {
@@ -57,12 +57,4 @@ func afterSelfWait(ctx context.Context, f func()) *time.Timer {
 			f()
 		}
 	})
-}
-
-// interruption says why a wait under ctx ended early.
-func interruption(ctx context.Context) error {
-	if errors.Is(context.Cause(ctx), ErrSelfWait) {
-		return ErrSelfWait
-	}
-	return client.Interrupted(ctx)
 }

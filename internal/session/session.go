@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/troupe-runtime/troupe/internal/callconn"
 	"github.com/troupe-runtime/troupe/internal/client"
@@ -22,9 +21,6 @@ import (
 	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
 
-// flushTimeout bounds how long a process's end waits for calls that are not yet on their way.
-const flushTimeout = 5 * time.Second
-
 // A Session belongs to one client, and ends with it. It is safe for concurrent use.
 type Session struct {
 	Client *client.Client
@@ -32,7 +28,7 @@ type Session struct {
 	setup  *troupev1.WorkerSetup // nil outside a worker
 	caller *callconn.Caller
 	unread unreadFailures
-	owed   sync.WaitGroup // results that other processes hold references to
+	owed   sync.WaitGroup // results that other processes hold references to, and in a task worker its own tasks
 
 	storeMu sync.Mutex
 	store   *objects.Client
@@ -81,21 +77,6 @@ func Open(c *client.Client, setup *troupev1.WorkerSetup) *Session {
 	return s
 }
 
-// finish lets calls to actors that outlive this job get on their way.
-func (s *Session) finish() {
-	ctx, cancel := context.WithTimeout(s.Client.Context(), flushTimeout)
-	defer cancel()
-	for _, p := range s.currentPeers() {
-		record := p.record.Load()
-		if record.GetDetached() || record.GetJobId() != s.Client.Caller().JobId {
-			if err := p.actor.Flush(ctx); err != nil {
-				s.Client.Notef("calls to actor %s were still unsent when this program ended", cmp.Or(record.GetName(), p.id))
-			}
-		}
-	}
-	s.unread.finish()
-}
-
 func (s *Session) end(cause error) {
 	sessions.Delete(s.Client)
 	s.unread.finish()
@@ -124,9 +105,6 @@ func (s *Session) currentPeers() []*Peer {
 	defer s.mu.Unlock()
 	return slices.Collect(maps.Values(s.peers))
 }
-
-// Settle waits until every result that was passed on as a reference has been delivered.
-func (s *Session) Settle() { s.owed.Wait() }
 
 // Store returns the connection to the agent that keeps this process's objects, which is made on first use.
 func (s *Session) Store(ctx context.Context) (*objects.Client, error) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/fxamacker/cbor/v2"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/troupe-runtime/troupe/internal/callconn"
 	"github.com/troupe-runtime/troupe/internal/codec"
@@ -73,11 +74,20 @@ func (in *instance) handle(ctx context.Context, call *callconn.Invocation) (resu
 	if failed := in.check(m, call); failed != nil {
 		return callconn.Result{Failure: failed}
 	}
+	ended := false
 	defer func() {
 		if value := recover(); value != nil {
 			result = callconn.Result{Failure: panicked(in.subject(m), value)}
+		} else if !ended { // Nothing stops the goroutine from ending, and the call and all behind it would hang.
+			panic(in.subject(m) + " called runtime.Goexit, as t.Fatal does: return an error instead")
 		}
 	}()
+	result = in.invoke(ctx, m, call)
+	ended = true
+	return result
+}
+
+func (in *instance) invoke(ctx context.Context, m *Method, call *callconn.Invocation) callconn.Result {
 	argument, hold, failed := in.decode(ctx, m, call.Arguments, call.Keywords)
 	if failed != nil {
 		return callconn.Result{Failure: failed}
@@ -197,7 +207,9 @@ func (in *instance) encode(ctx context.Context, m *Method, result, resultErr ref
 	}
 	if err != nil {
 		err = fmt.Errorf("cannot send the result of %s: %w", in.subject(m), err)
-		return callconn.Result{Failure: failure.From(err, troupev1.Failure_KIND_APPLICATION)}
+		failed := proto.CloneOf(failure.From(err, troupev1.Failure_KIND_APPLICATION))
+		failed.MayHaveRun = true // Even if the store's refusal is what went wrong.
+		return callconn.Result{Failure: failed}
 	}
 	return callconn.Result{Value: value, Hold: hold}
 }

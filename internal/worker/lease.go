@@ -48,7 +48,7 @@ func (l *lease) govern(config *callconn.ServerConfig) {
 	}
 }
 
-// expire lets results that tasks have passed on be delivered first, unless a task is being abandoned.
+// expire lets what tasks have set going finish first, unless a task is being abandoned.
 func (l *lease) expire() {
 	l.mu.Lock()
 	abandoned := l.running

@@ -58,6 +58,7 @@ func call[T, A, R any](ctx context.Context, h *Handle[T], expression any, argume
 
 // Stream calls a method that yields many results. The call is made when the loop over them begins, and is cancelled
 // when the loop ends. The method runs a bounded way ahead of the loop. An error ends the stream.
+// Unless the actor has [Concurrency], its other calls wait until the method is through, so the loop must not wait for one.
 //
 //	for token, err := range actor.Stream(ctx, shard, (*Shard).Generate, prompt) {
 func Stream[T, A, R any](ctx context.Context, h *Handle[T], method func(*T, context.Context, A) iter.Seq2[R, error], argument A) iter.Seq2[R, error] {

@@ -3,6 +3,8 @@ package actor_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -210,4 +212,23 @@ func TestHandlePrintsAsItsNameOrID(t *testing.T) {
 	named, unnamed := spawn(ctx, t, actor.Name("printed")), spawn(ctx, t)
 	equal(t, "named", named.String(), `actor "printed"`)
 	equal(t, "unnamed", unnamed.String(), `actor "`+unnamed.ID()+`"`)
+}
+
+func (*Probe) Goexit(context.Context) (int, error) {
+	runtime.Goexit()
+	return 0, nil
+}
+
+func TestMethodThatEndsItsGoroutineDoesNotHang(t *testing.T) {
+	ctx := start(t)
+	wantError(t, try(actor.Call0(ctx, spawn(ctx, t), (*Probe).Goexit).Get(ctx)).err, actor.ErrDied)
+}
+
+func TestGetThatGivesUpSaysWhyTheActorHasNoPlace(t *testing.T) {
+	ctx := start(t, actor.LocalNode{GPUs: 1})
+	spawn(ctx, t, actor.Name("first"), actor.GPUs(1))
+	second := spawn(ctx, t, actor.Name("second"), actor.GPUs(1))
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	wantError(t, try(actor.Call0(ctx, second, (*Probe).Ping).Get(ended)).err, context.Canceled, fmt.Sprint(second, " is waiting"), "first")
 }

@@ -69,6 +69,14 @@ func (g *Gang[T]) check() error {
 // Size returns the number of ranks.
 func (g *Gang[T]) Size() int { return len(g.ranks) }
 
+// String describes the gang for messages.
+func (g *Gang[T]) String() string {
+	if g.check() != nil {
+		return "no gang"
+	}
+	return fmt.Sprintf("gang of %d from %v", len(g.ranks), g.ranks[0])
+}
+
 // Shape returns the dimensions, of which there may be none.
 func (g *Gang[T]) Shape() []Dimension { return slices.Clone(g.shape) }
 

@@ -129,3 +129,10 @@ func TestBadGangIsRefused(t *testing.T) {
 		t.Errorf("a dimension that no node holds gave %v", err)
 	}
 }
+
+func TestSecondWithinNodeIsRefusedAndNotDropped(t *testing.T) {
+	ctx := start(t)
+	shape := []actor.Option{actor.Name("mesh"), actor.Dim("dp", 1), actor.Dim("tp", 2), actor.WithinNode("dp")}
+	wantError(t, try(probes.SpawnGang(ctx, 2, Setup{}, append(shape, actor.WithinNode("tp"))...)).err, nil, "Reshape")
+	equal(t, "description", spawnGang(ctx, t, 2, shape...).String(), `gang of 2 from actor "mesh/0"`)
+}

@@ -231,6 +231,13 @@ func (d Dimension) apply(r *request) error {
 }
 
 // WithinNode has the ranks that differ only along a dimension share a node, or else the gang is refused.
+// It takes one dimension of a gang.
 func WithinNode(dimension string) Option {
-	return setting(func(r *request) { r.withinNode = dimension })
+	return option(func(r *request) error {
+		if r.withinNode != "" && r.withinNode != dimension {
+			return fmt.Errorf("both %q and %q are to stay within a node: make them one dimension, and split it again with Reshape", r.withinNode, dimension)
+		}
+		r.withinNode = dimension
+		return nil
+	})
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/troupe-runtime/troupe/internal/credentials/credentialstest"
 	"github.com/troupe-runtime/troupe/internal/local"
@@ -60,6 +61,12 @@ var programs = map[string]func(context.Context) error{
 		actor.Call(ctx, h, (*Probe).Append, 5)
 		return errors.Join(err, detachedErr)
 	},
+	"drop off": func(ctx context.Context) error {
+		h, err := probes.Spawn(ctx, Setup{}, actor.Name("depot"))
+		actor.Call(ctx, h, (*Probe).Dawdle, 1)
+		actor.Call(ctx, h, (*Probe).AppendSize, pattern(large))
+		return err
+	},
 	"parent": func(ctx context.Context) error {
 		if _, err := pg.Create(ctx, pg.Spec{Name: "family", Bundles: []pg.Bundle{{CPUs: 1}}}); err != nil {
 			return err
@@ -87,6 +94,23 @@ var programs = map[string]func(context.Context) error{
 }
 
 func (*Probe) Print(_ context.Context, text string) (int, error) { return fmt.Print(text) }
+
+// Dawdle is an Append that outlasts a process which does not wait for it.
+func (p *Probe) Dawdle(ctx context.Context, n int) (int, error) {
+	time.Sleep(dawdleTime)
+	return p.Append(ctx, n)
+}
+
+const dawdleTime = 600 * time.Millisecond
+
+func (p *Probe) AppendSize(ctx context.Context, b []byte) (int, error) { return p.Append(ctx, len(b)) }
+
+func awaitLog(ctx context.Context, t *testing.T, h *actor.Handle[Probe], want ...int) {
+	t.Helper()
+	eventually(ctx, t, fmt.Sprint("the log is ", want), func() bool {
+		return slices.Equal(try(actor.Call0(ctx, h, (*Probe).Log).Get(ctx)).must(t), want)
+	})
+}
 
 func (*Probe) RunChild(ctx context.Context) (string, error) {
 	return runProgram(ctx, os.Environ(), "child")
@@ -177,10 +201,13 @@ func TestOnlyDetachedActorsOutliveTheProgramAndGetItsLastCalls(t *testing.T) {
 	ctx := start(t)
 	equal(t, "output", try(runProgram(ctx, newJob(ctx, t), "leave")).must(t), "")
 	wantError(t, try(probes.Lookup(ctx, "owned")).err, actor.ErrNotFound)
-	detached := try(probes.Lookup(ctx, "detached")).must(t)
-	eventually(ctx, t, "the last call ran", func() bool {
-		return slices.Equal(try(actor.Call0(ctx, detached, (*Probe).Log).Get(ctx)).must(t), []int{5})
-	})
+	awaitLog(ctx, t, try(probes.Lookup(ctx, "detached")).must(t), 5)
+}
+
+func TestSubprocessesLastCallsRunEvenWithALargeArgument(t *testing.T) {
+	ctx := start(t)
+	try(runProgram(ctx, try(actortest.Environ(ctx)).must(t), "drop off")).must(t)
+	awaitLog(ctx, t, try(probes.Lookup(ctx, "depot")).must(t), 1, large)
 }
 
 func TestDriversSubprocessJoinsItsEmbeddedCluster(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/troupe-runtime/troupe/pkg/actor"
 	pg "github.com/troupe-runtime/troupe/pkg/placementgroup"
@@ -35,6 +36,19 @@ var (
 	})
 	delegate = actor.RegisterTask(func(ctx context.Context, h *actor.Handle[Probe]) (*actor.Future[int], error) {
 		return meet.Run(ctx, h), nil
+	})
+	// setGoing waits for none of its calls, which cannot be sent until the first has ended.
+	setGoing = actor.RegisterTask(func(ctx context.Context, h *actor.Handle[Probe]) (bool, error) {
+		actor.CallWith(ctx, h, (*Probe).Append, actor.Call(ctx, h, (*Probe).Dawdle, 7))
+		return true, nil
+	})
+	runAndLeave = actor.RegisterTask(func(ctx context.Context, h *actor.Handle[Probe]) (bool, error) {
+		appendLate.Run(ctx, h)
+		return true, nil
+	})
+	appendLate = actor.RegisterTask(func(ctx context.Context, h *actor.Handle[Probe]) (int, error) {
+		time.Sleep(dawdleTime)
+		return actor.Call(ctx, h, (*Probe).Append, 9).Get(ctx)
 	})
 	fibonacci *actor.Task[int, int]
 )
@@ -176,6 +190,16 @@ func TestRetiredWorkerStillDeliversWhatItsTaskPassedOn(t *testing.T) {
 	awaitHanging(ctx, t, place, 1)
 	actor.Call0(ctx, place, (*Probe).Open)
 	equal(t, "result", try(owed.Get(ctx)).must(t), 1)
+	awaitIdle(ctx, t)
+}
+
+func TestRetiringAWorkerUndoesNothingThatItsTasksSetGoing(t *testing.T) {
+	ctx := start(t, actor.LocalNode{CPUs: 1, GPUs: 1})
+	h := spawn(ctx, t)
+	try(setGoing.With(actor.GPUs(1)).Run(ctx, h).Get(ctx)).must(t) // A worker with a GPU is retired at once.
+	awaitLog(ctx, t, h, 7, 1)
+	try(runAndLeave.With(actor.GPUs(1)).Run(ctx, h).Get(ctx)).must(t)
+	awaitLog(ctx, t, h, 7, 1, 9)
 	awaitIdle(ctx, t)
 }
 
