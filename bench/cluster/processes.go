@@ -73,14 +73,13 @@ func gossip(ctx context.Context, t *trial) measure.Figures {
 	agents := make([]*testbed.Daemon, count)
 	for i := range agents {
 		agents[i] = machine.Start(t.troupe, "agent", "--head", head.Address(), "--name", fmt.Sprint("node-", i))
-	}
-	for _, agent := range agents {
-		agent.AwaitLog(testbed.AgentReady)
+		agents[i].AwaitLog(testbed.AgentReady)
 	}
 	listed, err := pb.NewControlServiceClient(t.dial(network)).ListNodes(ctx, &pb.ListNodesRequest{})
 	t.check(err)
 	unreached := func(node *pb.Node) bool { return !watcher.Reaches(node.Name, node.Id) }
 	reached := func() int { return len(slices.DeleteFunc(slices.Clone(listed.Nodes), unreached)) }
+	time.Sleep(10 * time.Second) // News of the joins goes from all to all, and here one machine pays for all of it.
 	t.await("all agents are members", func() bool { return reached() == count })
 	members := reached()
 	busy := t.busyPercent(3*time.Second, pids(machine)...)
