@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"reflect"
 	"runtime/debug"
@@ -108,7 +109,7 @@ func (in *instance) invoke(ctx context.Context, m *Method, call *callconn.Invoca
 	if m.streams {
 		return callconn.Result{Failure: in.emit(ctx, m, call, results[0])}
 	}
-	return in.encode(ctx, m, results[0], results[1])
+	return in.encode(ctx, m, results[0].Interface(), errorIn(results[1]))
 }
 
 func (in *instance) check(m *Method, call *callconn.Invocation) *troupev1.Failure {
@@ -196,11 +197,11 @@ func soleArgument(values []*troupev1.Value, keywords []string) (*troupev1.Value,
 	return joined, err
 }
 
-func (in *instance) encode(ctx context.Context, m *Method, result, resultErr reflect.Value) callconn.Result {
-	if !resultErr.IsNil() {
-		return callconn.Result{Failure: returned(in.subject(m), m, resultErr.Interface().(error))}
+func (in *instance) encode(ctx context.Context, m *Method, result any, resultErr error) callconn.Result {
+	if resultErr != nil {
+		return callconn.Result{Failure: returned(in.subject(m), m, resultErr)}
 	}
-	value, targets, err := m.result.Encode(result.Interface())
+	value, targets, err := m.result.Encode(result)
 	var hold callconn.Hold
 	if err == nil {
 		value, hold, err = in.session.Pack(ctx, value, targets)
@@ -218,7 +219,7 @@ func (in *instance) emit(ctx context.Context, m *Method, call *callconn.Invocati
 	if sequence.IsNil() {
 		return nil
 	}
-	for item, itemErr := range sequence.Seq2() {
+	for item, itemErr := range itemsOf(sequence) {
 		result := in.encode(ctx, m, item, itemErr)
 		if result.Failure != nil {
 			return result.Failure
@@ -228,6 +229,37 @@ func (in *instance) emit(ctx context.Context, m *Method, call *callconn.Invocati
 		}
 	}
 	return nil
+}
+
+// itemsOf returns the items of an iter.Seq2[R, error]. Reflection costs as much as all else that is done for a small
+// item, so the types of which streams are mostly made, such as tokens and chunks, go without it.
+func itemsOf(sequence reflect.Value) iter.Seq2[any, error] {
+	switch typed := sequence.Interface().(type) {
+	case iter.Seq2[string, error]:
+		return untyped(typed)
+	case iter.Seq2[int, error]:
+		return untyped(typed)
+	case iter.Seq2[[]byte, error]:
+		return untyped(typed)
+	}
+	return func(yield func(any, error) bool) {
+		for item, err := range sequence.Seq2() {
+			if !yield(item.Interface(), errorIn(err)) {
+				return
+			}
+		}
+	}
+}
+
+func untyped[R any](sequence iter.Seq2[R, error]) iter.Seq2[any, error] {
+	return func(yield func(any, error) bool) {
+		sequence(func(item R, err error) bool { return yield(item, err) })
+	}
+}
+
+func errorIn(value reflect.Value) error {
+	err, _ := value.Interface().(error) // A nil error is a nil interface.
+	return err
 }
 
 // returned describes an error of user code. The subject is empty for a constructor, whose actor the head names.

@@ -1,6 +1,9 @@
 package worker
 
 import (
+	"errors"
+	"iter"
+	"reflect"
 	"testing"
 
 	"github.com/fxamacker/cbor/v2"
@@ -24,5 +27,30 @@ func TestKeywordArgumentsFillAStruct(t *testing.T) {
 	}
 	if _, err := soleArgument([]*troupev1.Value{seven, raw}, []string{"data"}); err == nil {
 		t.Error("a positional argument beside a keyword was accepted")
+	}
+}
+
+var errStumbled = errors.New("stumbled")
+
+// stumbling yields an item, then an error, and then goes on if it is let.
+func stumbling[R any](item R) iter.Seq2[R, error] {
+	return func(yield func(R, error) bool) {
+		_ = yield(item, nil) && yield(item, errStumbled) && yield(item, nil)
+	}
+}
+
+func TestStreamsOfEveryTypeYieldAndStopAlike(t *testing.T) {
+	for _, c := range []struct{ item, sequence any }{
+		{"a", stumbling("a")}, {7, stumbling(7)}, {[]byte("a"), stumbling([]byte("a"))}, {0.5, stumbling(0.5)}, {nil, stumbling[any](nil)},
+	} {
+		var got []any
+		for item, err := range itemsOf(reflect.ValueOf(c.sequence)) {
+			if got = append(got, item, err); err != nil {
+				break
+			}
+		}
+		if want := []any{c.item, nil, c.item, errStumbled}; !reflect.DeepEqual(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
 	}
 }
