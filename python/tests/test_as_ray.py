@@ -94,6 +94,7 @@ def test_what_is_out_of_scope_says_so_in_the_way_that_each_probe_expects(machine
             ("from ray.dag import InputNode", ImportError),
             ("from ray.experimental import set_target_for_ref", ImportError),
             ("ray.data.range(1)", AttributeError),
+            ("ray.util.collective.barrier()", AttributeError),
             ("from ray.util import metrics", ImportError),
             ("ray.remote(print).bind()", AttributeError),
             ("ray.method(tensor_transport='nccl')(lambda: 0)", ValueError),
@@ -105,7 +106,7 @@ def test_what_is_out_of_scope_says_so_in_the_way_that_each_probe_expects(machine
         """,
     )
     causes = ["Ray Serve", "Ray Train", "util.collective is out", "Compiled Graph", "tensor transport", "Ray Data"]
-    causes += ["does not provide", "Compiled Graph", "tensor_transport"]
+    causes += ["util.collective is out", "does not provide", "Compiled Graph", "tensor_transport"]
     for cause, error in zip(causes, errors, strict=True):
         assert cause in error
 
@@ -177,8 +178,8 @@ def test_a_launch_script_starts_nodes_submits_jobs_and_stops_them(machine, tmp_p
     assert job.stdout == f"shipped True critic {machine['PYTHONPATH']} critic ['--no-wait', 'two words']\n", job.stderr
     assert job.returncode == 3
 
-    log = Path(output_of(machine, *submit, "--no-wait", "--", "echo", "$ROLE").split()[-1])
-    eventually(lambda: log.read_text() == "critic\n")
+    log = Path(output_of(machine, *submit, "--no-wait", "--", "RANK=0", "printenv", "ROLE", "RANK").split()[-1])
+    eventually(lambda: log.read_text() == "critic\n0\n")
 
     pids = daemon_pids(machine)
     assert "3 running" in output_of(machine, "ray", "stop")

@@ -5,7 +5,8 @@ import json
 import sys
 from typing import Any
 
-from troupe._as_ray import daemons, jobs
+import troupe
+from troupe._as_ray import daemons, jobs, scope
 
 # They set up services that Troupe does not have, or how Ray logs.
 _HARMLESS_OPTIONS = (
@@ -45,7 +46,9 @@ def main() -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("ray", description="The commands of Ray's launch scripts, done by Troupe.")
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the release of Ray that Troupe stands in for")
+    parser.add_argument(
+        "--version", action="version", version=f"ray, version {scope.RAY_VERSION} (Troupe {troupe.__version__})"
+    )
     commands = parser.add_subparsers(required=True, dest="command")
     _add_start(_add_command(commands, "start", "start a node in the background", daemons.start))
 
@@ -120,14 +123,6 @@ def _labels(text: str) -> dict[str, str]:
     if not all(key and equals for key, equals, _ in pairs):
         raise argparse.ArgumentTypeError("write KEY=VALUE, with commas between")
     return {key: value for key, _, value in pairs}
-
-
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        import ray
-
-        print(f"ray, version {ray.__version__} (Troupe {ray.__troupe_version__})")
-        parser.exit()
 
 
 if __name__ == "__main__":

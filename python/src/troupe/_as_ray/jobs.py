@@ -6,6 +6,7 @@ import argparse
 import json
 import os
 import secrets
+import shlex
 import subprocess
 import urllib.parse
 from typing import Any
@@ -35,16 +36,16 @@ def submit(options: argparse.Namespace) -> None:
     if directory := runtime_env.get("working_dir"):
         os.chdir(directory)
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, [directory, environment.get("PYTHONPATH")]))
-    # Ray joins the words like this for a shell, so `NAME=value` and `$NAME` mean what they do there.
-    line = subprocess.list2cmdline(options.entrypoint)
+    # Ray joins the words like this for a shell, so a leading NAME=value sets a variable.
+    line = shlex.join(options.entrypoint)
     if not options.no_wait:
-        become(["bash", "-c", line], environment)
+        become(["/bin/sh", "-c", line], environment)
 
     _started.root().mkdir(mode=0o700, parents=True, exist_ok=True)
     log = _started.root() / f"job-{secrets.token_hex(6)}.log"
     with log.open("xb") as output:
         driver = subprocess.Popen(
-            ["bash", "-c", line],
+            ["/bin/sh", "-c", line],
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=output,

@@ -4,6 +4,9 @@ import sys
 from collections.abc import Sequence
 from types import ModuleType
 
+# The release of Ray that Troupe stands in for. The dist-info directory under site/ says the same.
+RAY_VERSION = "2.61.0"
+
 _OUT_OF_SCOPE = {
     "Compiled Graph": (
         "dag",

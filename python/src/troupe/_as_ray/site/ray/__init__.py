@@ -1,5 +1,6 @@
 """Troupe under Ray's name. Only `troupe-as-ray` puts this package on the path."""
 
+import importlib
 import sys
 from typing import NoReturn
 
@@ -10,9 +11,6 @@ except ModuleNotFoundError as error:
 
 import cloudpickle as cloudpickle
 
-from ray import _private as _private
-from ray import experimental as experimental
-from ray import util as util
 from troupe import *  # noqa: F403
 from troupe import actor as actor
 from troupe import exceptions as exceptions
@@ -22,10 +20,13 @@ from troupe import runtime_env as runtime_env
 from troupe import types as types
 from troupe._as_ray import scope as _scope
 
-# The release of Ray that this was compared with. The dist-info directory beside this package says the same.
-__version__ = "2.61.0"
+from . import _private as _private
+from . import experimental as experimental
+
+__version__ = _scope.RAY_VERSION
 __troupe_version__ = troupe.__version__
 
+importlib.import_module("ray.util")  # This replaces troupe.util, which came with the other names.
 for _module in (actor, cloudpickle, exceptions, remote_function, runtime_context, runtime_env, types):
     sys.modules[f"ray.{_module.__name__.removeprefix('troupe.')}"] = _module
 sys.meta_path.append(_scope.MissingModules)
