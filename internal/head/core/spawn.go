@@ -44,7 +44,7 @@ func (c *Core) spawn(caller *pb.Caller, id string, spec *pb.ActorSpec, shape *pb
 	if err := cmp.Or(checkID("an actor", id), checkActorSpec(spec), err, c.checkFreshID("the actor", id)); err != nil {
 		return nil, err
 	}
-	kept, err := c.resolveSpec(spec, caller)
+	kept, err := c.resolveSpec(spec, caller, shape == nil)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +91,7 @@ func withProgram(spec *pb.ActorSpec, program *statev1.Program) *pb.ActorSpec {
 }
 
 // resolveSpec returns what is kept of spec, with all that depends on the caller filled in.
-func (c *Core) resolveSpec(spec *pb.ActorSpec, caller *pb.Caller) (*pb.ActorSpec, error) {
+func (c *Core) resolveSpec(spec *pb.ActorSpec, caller *pb.Caller, lone bool) (*pb.ActorSpec, error) {
 	kept := withProgram(spec, nil)
 	p := cmp.Or(proto.CloneOf(spec.Placement), &pb.ActorPlacement{})
 	kept.Placement = p
@@ -102,10 +102,24 @@ func (c *Core) resolveSpec(spec *pb.ActorSpec, caller *pb.Caller) (*pb.ActorSpec
 		_, err := c.confine(p, caller)
 		return kept, err
 	}
-	if p.PreferNode == "" && p.Strategy != pb.Strategy_STRATEGY_SPREAD {
-		p.PreferNode = c.callerNode(caller)
+	if p.PreferNode != "" || p.Strategy == pb.Strategy_STRATEGY_SPREAD {
+		return kept, nil
+	}
+	home := c.callerNode(caller)
+	// No node is ever too full for an actor that holds nothing, so such actors would all gather on one.
+	held, err := toResources(spec.Resources)
+	if err == nil && held.IsZero() && lone && p.Strategy == pb.Strategy_STRATEGY_UNSPECIFIED && !c.nodes[home].quiet() {
+		p.Strategy = pb.Strategy_STRATEGY_SPREAD
+	} else {
+		p.PreferNode = home
 	}
 	return kept, nil
+}
+
+// quiet reports whether n has so few workers that being near its creator is worth more to another than an emptier node.
+func (n *node) quiet() bool {
+	const few = 8
+	return n.live() && !n.Draining && float64(len(n.workers)) < max(n.Report.Total.GetCpu(), few)
 }
 
 // confine checks the bundles of p against its group and the caller's own selection, which p

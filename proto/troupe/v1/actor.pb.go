@@ -590,7 +590,8 @@ type ActorPlacement struct {
 	Where *NodeConstraint `protobuf:"bytes,6,opt,name=where,proto3" json:"where,omitempty"`
 	// Outside a group: the node to use if it fits there.
 	PreferNode string `protobuf:"bytes,7,opt,name=prefer_node,json=preferNode,proto3" json:"prefer_node,omitempty"`
-	// Outside a group: how ranks are laid over nodes. For one actor, spread means the least busy node.
+	// Outside a group: how ranks are laid over nodes. For one actor, spread means the least busy node. Left unset for
+	// one that holds nothing, it means the caller's node until that has a worker for each core (and at least 8), then spread.
 	Strategy Strategy `protobuf:"varint,8,opt,name=strategy,proto3,enum=troupe.v1.Strategy" json:"strategy,omitempty"`
 	// Higher goes first.
 	Priority int32 `protobuf:"varint,9,opt,name=priority,proto3" json:"priority,omitempty"`
