@@ -178,7 +178,7 @@ func (w *gangWatcher) forward(signal syscall.Signal) {
 	// In the background, so that a second Ctrl-C works while the head is away.
 	w.session.Go(func() {
 		ctx := w.session.Context()
-		_, err := w.session.SignalActor(ctx, &troupev1.SignalActorRequest{Caller: w.session.Caller(), Id: w.gangID, Signal: int32(signal)})
+		_, err := w.session.SignalActor(ctx, &troupev1.SignalActorRequest{Caller: w.session.Caller(), Id: w.gangID, Signal: int32(signal), Stop: true})
 		if err != nil && ctx.Err() == nil && !w.state().ended {
 			w.notef("troupe: cannot pass the signal on: %s", err)
 		}

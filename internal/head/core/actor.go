@@ -41,6 +41,9 @@ func (c *Core) SignalActor(req *pb.SignalActorRequest) (*pb.SignalActorResponse,
 	if one != nil {
 		targets = []*actor{one}
 	}
+	if req.Stop && len(targets) < len(g.ranks) {
+		return nil, invalid("%v cannot stop without the other ranks: signal the whole gang", one)
+	}
 	reached := false
 	for _, a := range targets {
 		if a.running() && a.started() && a.node.session != 0 {
@@ -50,6 +53,11 @@ func (c *Core) SignalActor(req *pb.SignalActorRequest) (*pb.SignalActorResponse,
 	}
 	if !reached && !g.dead() {
 		return nil, refused("%v has no process that a signal can reach now. Kill it instead", g)
+	}
+	if req.Stop && reached {
+		g.Stopping = true
+		c.gangEvent(g, "was asked to stop, with signal %d", req.Signal)
+		c.setPhase(g, g.Phase) // Ranks that have finished are now dead for good.
 	}
 	return &pb.SignalActorResponse{}, nil
 }

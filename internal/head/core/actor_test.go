@@ -179,6 +179,46 @@ func TestSignalReachesEveryRankOrTheOneThatIsNamed(t *testing.T) {
 	wantError(t, errOf(c.SignalActor(&pb.SignalActorRequest{Name: "crew"})), codes.InvalidArgument, "1 to 64")
 }
 
+func TestGangThatIsAskedToStopWaitsForItsSlowestRankAndIsNotRestarted(t *testing.T) {
+	c := newCluster(t, gpuNode("a", 3))
+	ranks := c.spawnGang(nil, &pb.GangShape{Size: 3}, &pb.ActorSpec{Name: "crew", Launch: command(), Resources: gpus(1), MaxRestarts: -1})
+	c.crash(ranks[0])
+	wantError(t, errOf(c.SignalActor(&pb.SignalActorRequest{Id: ranks[0], Signal: 2, Stop: true})), codes.InvalidArgument, "whole gang")
+	c.do(c.SignalActor(&pb.SignalActorRequest{Name: "crew", Signal: 2, Stop: true}))
+	c.crash(ranks[2])
+	c.failOver()
+	c.exit(ranks[0], pb.Death_CAUSE_OUT_OF_MEMORY)
+	c.wantState(dead, ranks[0], ranks[2])
+	c.wantState(alive, ranks[1])
+	equal(t, c.Node("a").Available.Gpu, 2)
+	c.exit(ranks[1], pb.Death_CAUSE_FINISHED)
+	c.wantDeath(pb.Death_CAUSE_CRASHED, ranks[1], ranks[2])
+	equal(t, c.Actor(ranks[1]).Death.GetRank(), 2)
+	equal(t, c.Actor(ranks[1]).Incarnation, 2)
+}
+
+func TestOtherSignalsLeaveAnActorItsRestarts(t *testing.T) {
+	c := newCluster(t, gpuNode("a", 0))
+	id := c.spawn(nil, &pb.ActorSpec{MaxRestarts: -1})
+	c.do(c.SignalActor(&pb.SignalActorRequest{Id: id, Signal: 10}))
+	c.crash(id)
+	c.wantState(alive, id)
+	c.do(c.SignalActor(&pb.SignalActorRequest{Id: id, Signal: 15, Stop: true}))
+	c.crash(id)
+	c.wantDeath(pb.Death_CAUSE_CRASHED, id)
+}
+
+func TestActorsThatHoldNothingStayNearTheirCreatorOnlyWhileTheyAreFew(t *testing.T) {
+	for caller, want := range map[string]map[string]int{"b": {"a": 2, "b": 8, "c": 2}, "": {"a": 4, "b": 4, "c": 4}} {
+		c := newCluster(t, gpuNode("a", 0), gpuNode("b", 0), gpuNode("c", 0))
+		got := map[string]int{}
+		for range 12 {
+			got[c.Actor(c.spawn(&pb.Caller{Node: caller}, &pb.ActorSpec{})).Node]++
+		}
+		equal(t, got, want)
+	}
+}
+
 func (c *cluster) lease(id string, state pb.LeaseState) bool {
 	c.t.Helper()
 	resp, err := c.SetLease(&pb.SetLeaseRequest{ActorId: id, State: state})

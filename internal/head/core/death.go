@@ -46,17 +46,39 @@ func (c *Core) blame(a *actor, death *pb.Death) *pb.Death {
 func (c *Core) exited(a *actor, reported *pb.Death) {
 	g := a.gang
 	death := c.blame(a, cmp.Or(proto.CloneOf(reported), &pb.Death{Cause: pb.Death_CAUSE_CRASHED, Message: "ended"}))
+	last := g.finished+1 == len(g.ranks)
 	switch {
-	case death.Cause == pb.Death_CAUSE_FINISHED && g.Interface == nil && g.finished+1 < len(g.ranks):
-		a.worker.Finish = death
-		g.finished++
-		c.endChildren(a)
+	case g.Stopping:
+		c.stopped(a, death, last)
+	case death.Cause == pb.Death_CAUSE_FINISHED && g.Interface == nil && !last:
+		c.finish(a, death)
 	case death.Cause == pb.Death_CAUSE_FINISHED, death.Cause == pb.Death_CAUSE_CONSTRUCTOR_FAILED:
 		c.end(g, death)
 	case death.Cause == pb.Death_CAUSE_START_FAILED && g.Incarnation == 1:
 		c.end(g, death) // What has never started is wrong, not unlucky.
 	default:
 		c.fail(g, death)
+	}
+}
+
+// finish notes the end of one rank, while the others go on.
+func (c *Core) finish(a *actor, death *pb.Death) {
+	a.worker.Finish = death
+	a.gang.finished++
+	c.endChildren(a)
+}
+
+// stopped handles the end of a rank whose gang was asked to stop. The others may still be saving their work.
+func (c *Core) stopped(a *actor, death *pb.Death, last bool) {
+	g := a.gang
+	if g.Death.GetIncarnation() != g.Incarnation || g.Death.Cause == pb.Death_CAUSE_FINISHED {
+		g.Death = death
+		c.saveGang(g)
+	}
+	if last || !g.Met { // Ranks that have not started were not signalled.
+		c.end(g, g.Death)
+	} else {
+		c.finish(a, death)
 	}
 }
 

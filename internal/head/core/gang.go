@@ -66,7 +66,7 @@ func (g *gang) String() string {
 func (g *gang) dead() bool { return g.Phase == statev1.Gang_PHASE_DEAD }
 
 func (g *gang) hasRestarts() bool {
-	return g.Spec.MaxRestarts < 0 || g.Incarnation <= uint32(g.Spec.MaxRestarts)
+	return !g.Stopping && (g.Spec.MaxRestarts < 0 || g.Incarnation <= uint32(g.Spec.MaxRestarts))
 }
 
 // request returns what the scheduler is asked for.

@@ -116,7 +116,7 @@ func (c *Core) gangView(g *gang) *pb.Gang {
 	return view
 }
 
-// done reports whether a command has finished for good. While its gang may yet restart, it has not.
+// done reports whether a rank has finished for good. While its gang may yet restart, it has not.
 func (a *actor) done() bool {
 	g := a.gang
 	if a.worker.GetFinish() == nil || a.worker.Incarnation != g.Incarnation {

@@ -2032,7 +2032,10 @@ type SignalActorRequest struct {
 	// Or its name.
 	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	// The signal's number on Linux.
-	Signal        int32 `protobuf:"varint,4,opt,name=signal,proto3" json:"signal,omitempty"`
+	Signal int32 `protobuf:"varint,4,opt,name=signal,proto3" json:"signal,omitempty"`
+	// The signal asks the actor, or the whole gang, to stop. It is not restarted from then on, and a rank that exits
+	// leaves the others to finish in their own time. Its death is then the first failure, if there is one.
+	Stop          bool `protobuf:"varint,5,opt,name=stop,proto3" json:"stop,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2093,6 +2096,13 @@ func (x *SignalActorRequest) GetSignal() int32 {
 		return x.Signal
 	}
 	return 0
+}
+
+func (x *SignalActorRequest) GetStop() bool {
+	if x != nil {
+		return x.Stop
+	}
+	return false
 }
 
 // The answer to SignalActor.
@@ -3480,12 +3490,13 @@ const file_troupe_v1_control_proto_rawDesc = "" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12)\n" +
 	"\x10only_incarnation\x18\x04 \x01(\rR\x0fonlyIncarnation\"\x13\n" +
-	"\x11KillActorResponse\"{\n" +
+	"\x11KillActorResponse\"\x8f\x01\n" +
 	"\x12SignalActorRequest\x12)\n" +
 	"\x06caller\x18\x01 \x01(\v2\x11.troupe.v1.CallerR\x06caller\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x16\n" +
-	"\x06signal\x18\x04 \x01(\x05R\x06signal\"\x15\n" +
+	"\x06signal\x18\x04 \x01(\x05R\x06signal\x12\x12\n" +
+	"\x04stop\x18\x05 \x01(\bR\x04stop\"\x15\n" +
 	"\x13SignalActorResponse\"Y\n" +
 	"\x0fSetLeaseRequest\x12\x19\n" +
 	"\bactor_id\x18\x01 \x01(\tR\aactorId\x12+\n" +

@@ -498,7 +498,9 @@ type Gang struct {
 	// What a task worker is doing.
 	Lease v1.LeaseState `protobuf:"varint,17,opt,name=lease,proto3,enum=troupe.v1.LeaseState" json:"lease,omitempty"`
 	// The place in the sequence at which it was dead with no worker left. 0 until then.
-	Ended         uint64 `protobuf:"varint,18,opt,name=ended,proto3" json:"ended,omitempty"`
+	Ended uint64 `protobuf:"varint,18,opt,name=ended,proto3" json:"ended,omitempty"`
+	// Whether a signal has asked it to stop.
+	Stopping      bool `protobuf:"varint,19,opt,name=stopping,proto3" json:"stopping,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -659,6 +661,13 @@ func (x *Gang) GetEnded() uint64 {
 	return 0
 }
 
+func (x *Gang) GetStopping() bool {
+	if x != nil {
+		return x.Stopping
+	}
+	return false
+}
+
 // Stored under `program/ID` while the gang of that id is not dead. It is apart because it is large and never changes.
 type Program struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -739,7 +748,7 @@ type Worker struct {
 	Endpoint *v1.Endpoint `protobuf:"bytes,10,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
 	// Its main process.
 	Pid int32 `protobuf:"varint,11,opt,name=pid,proto3" json:"pid,omitempty"`
-	// Set for a command that exited with status 0.
+	// Set for a rank that exited without ending its gang: a command with status 0, or any rank of a gang that is stopping.
 	Finish        *v1.Death `protobuf:"bytes,12,opt,name=finish,proto3" json:"finish,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1003,7 +1012,7 @@ const file_troupe_state_v1_state_proto_rawDesc = "" +
 	"\x05ended\x18\x04 \x01(\x04R\x05ended\"9\n" +
 	"\x05Owner\x12\x15\n" +
 	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x19\n" +
-	"\bactor_id\x18\x02 \x01(\tR\aactorId\"\x88\x06\n" +
+	"\bactor_id\x18\x02 \x01(\tR\aactorId\"\xa4\x06\n" +
 	"\x04Gang\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12(\n" +
 	"\x04spec\x18\x02 \x01(\v2\x14.troupe.v1.ActorSpecR\x04spec\x12*\n" +
@@ -1024,7 +1033,8 @@ const file_troupe_state_v1_state_proto_rawDesc = "" +
 	"\vsingle_host\x18\x10 \x01(\bR\n" +
 	"singleHost\x12+\n" +
 	"\x05lease\x18\x11 \x01(\x0e2\x15.troupe.v1.LeaseStateR\x05lease\x12\x14\n" +
-	"\x05ended\x18\x12 \x01(\x04R\x05ended\"j\n" +
+	"\x05ended\x18\x12 \x01(\x04R\x05ended\x12\x1a\n" +
+	"\bstopping\x18\x13 \x01(\bR\bstopping\"j\n" +
 	"\x05Phase\x12\x15\n" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rPHASE_WAITING\x10\x01\x12\x11\n" +

@@ -306,16 +306,18 @@ class KillActorResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class SignalActorRequest(_message.Message):
-    __slots__ = ("caller", "id", "name", "signal")
+    __slots__ = ("caller", "id", "name", "signal", "stop")
     CALLER_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    STOP_FIELD_NUMBER: _ClassVar[int]
     caller: _actor_pb2.Caller
     id: str
     name: str
     signal: int
-    def __init__(self, caller: _Optional[_Union[_actor_pb2.Caller, _Mapping]] = ..., id: _Optional[str] = ..., name: _Optional[str] = ..., signal: _Optional[int] = ...) -> None: ...
+    stop: bool
+    def __init__(self, caller: _Optional[_Union[_actor_pb2.Caller, _Mapping]] = ..., id: _Optional[str] = ..., name: _Optional[str] = ..., signal: _Optional[int] = ..., stop: bool = ...) -> None: ...
 
 class SignalActorResponse(_message.Message):
     __slots__ = ()
