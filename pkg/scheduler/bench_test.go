@@ -59,6 +59,9 @@ func BenchmarkHugeGroup(b *testing.B) {
 	b.Run("16000_bundles_2000_nodes", func(b *testing.B) {
 		cycle(b, newCluster(b, gpuNodes(2000, 8)...), gpuGroup("g", 16000, One))
 	})
+	b.Run("16000_different_bundles", func(b *testing.B) {
+		cycle(b, newCluster(b, gpuNodes(2000, 8)...), allDifferent(16000))
+	})
 	b.Run("10000_bundles_1_node", func(b *testing.B) {
 		cycle(b, newCluster(b, gpuNodes(1, 8)...), gpuGroup("g", 10000, 8))
 	})
@@ -112,8 +115,15 @@ func BenchmarkSmallGroupAmongWaiters(b *testing.B) {
 
 func BenchmarkReason(b *testing.B) {
 	s := crowdedCluster(b, 2000, 1)
-	for b.Loop() {
-		s.version++
-		s.Reason("waiter0")
-	}
+	b.Run("after_a_change", func(b *testing.B) {
+		for b.Loop() {
+			s.version++
+			s.Reason("waiter0")
+		}
+	})
+	b.Run("in_a_list", func(b *testing.B) {
+		for b.Loop() {
+			s.explain(s.requests["waiter0"])
+		}
+	})
 }

@@ -11,6 +11,7 @@ const (
 	searchSteps  = 200_000    // for an exact search for any fit
 	improveSteps = 20_000     // for one for a better fit
 	cutSteps     = 2_000      // for one over the devices of a node
+	mixSteps     = 2_000_000  // for one look at every shape on every node, if a fit is already known
 )
 
 // A budget bounds the work on one request.
@@ -42,6 +43,28 @@ type bin struct {
 type load struct {
 	shape *shape
 	count int
+}
+
+// gauge sums up the bin's room, from the index where that has it.
+func (b *bin) gauge() *gauge {
+	switch n := b.node; {
+	case n != nil && b.room == &n.total:
+		return &n.inTotal.own
+	case n != nil && b.room == &n.free && n.inFree.listed && !n.stale:
+		return &n.inFree.own
+	}
+	return new(b.room.gauge())
+}
+
+// left is at least what the bin still has, in the additive dimensions.
+func (b *bin) left() (g [additive]int64) {
+	copy(g[:], b.gauge()[:])
+	g[sumCPU] -= b.used.cpu
+	g[sumMemory] -= b.used.memory
+	g[sumWhole] -= int64(b.used.whole)
+	g[sumShare] -= b.amount(GPU)
+	g[sumBytes] -= b.amount(GPUMemory)
+	return g
 }
 
 // add puts count items in the bin, or takes them out if it is negative.

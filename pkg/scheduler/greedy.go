@@ -1,6 +1,9 @@
 package scheduler
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // greedy places the rest without ever going back, and reports whether all of it fitted.
 func (a *attempt) greedy() bool {
@@ -12,6 +15,9 @@ func (a *attempt) greedy() bool {
 	}
 	if a.strategy == StrictPack {
 		return len(a.todo) == 0 || len(a.bins) == 0 && a.finishOnOneNode()
+	}
+	if len(a.todo) > manyShapes {
+		a.fillInTurn()
 	}
 	for len(a.todo) > 0 && !a.finishOnOneNode() {
 		if !a.fillRoomiest(a.todo[0]) {
@@ -27,6 +33,58 @@ func (a *attempt) fill(b *bin) {
 		a.put(b, sh, a.capacity(b, sh, a.rest[sh.id]))
 	}
 	a.prune()
+}
+
+// manyShapes is more than are worth a choice of node each, which takes a walk over the cluster.
+const manyShapes = 64
+
+// fillInTurn fills the nodes that take most of the hardest shape, one by one, until few shapes are left.
+func (a *attempt) fillInTurn() {
+	var nodes []*node
+	takes, limit := map[*node]int{}, a.itemsLeft()
+	a.walk(a.domain, &gauge{}, func(e *entry) bool {
+		if n := a.unusedCapacity(e.node, a.todo[0], limit); n > 0 {
+			nodes, takes[e.node] = append(nodes, e.node), n
+		}
+		return true
+	})
+	slices.SortStableFunc(nodes, func(x, y *node) int { return cmp.Compare(takes[y], takes[x]) })
+
+	// Most shapes do not fit what is left of a node. A compact list of their sizes tells so at a glance.
+	type sized struct {
+		size [additive]int64
+		*shape
+	}
+	todo := make([]sized, len(a.todo))
+	for i, sh := range a.todo {
+		need := sh.need(1)
+		todo[i] = sized{[additive]int64(need[:additive]), sh}
+	}
+	for _, n := range nodes {
+		if len(todo) <= manyShapes || a.steps < 0 {
+			break
+		}
+		b := new(a.emptyBin(n))
+		left, done := b.left(), 0
+		for i := range todo {
+			if t := &todo[i]; within(&t.size, &left) {
+				a.put(b, t.shape, a.capacity(b, t.shape, a.rest[t.id]))
+				if left = b.left(); a.rest[t.id] == 0 {
+					copy(todo[done+1:], todo[done:i]) // What is placed is mostly at the front, so little moves.
+					done++
+				}
+			}
+		}
+		if todo = todo[done:]; b.items > 0 {
+			a.byNode[n], a.bins = b, append(a.bins, b)
+		}
+	}
+	a.prune()
+}
+
+func within(size, left *[additive]int64) bool {
+	return size[sumWhole] <= left[sumWhole] && size[sumShare] <= left[sumShare] && size[sumCPU] <= left[sumCPU] &&
+		size[sumMemory] <= left[sumMemory] && size[sumBytes] <= left[sumBytes]
 }
 
 // finishOnOneNode puts the rest on the tightest unused node that takes it all, if there is one.

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -75,27 +76,38 @@ func TestAnUnhealthyDeviceLosesItsBundleUntilItIsPutBack(t *testing.T) {
 	wantLoss(t, loss, Loss{Bundles: []LostBundles{{"g", []int{1}}}, Ranks: []Rank{{"a", 0}}})
 	s.Release("a", 0)
 	wantReason(t, s, "g", Waiting, CauseUnavailable,
-		`bundle 1 needs 1 GPU, and the closest node, "n1", has 0 GPUs free; held by group "g" (1 GPU); GPU 1 of node "n1" is unhealthy`)
+		`bundle 1 needs 1 GPU, and the closest node, "n1", has 0 GPUs free; held by group "g" (1 GPU); it cannot fit while GPU 1 of node "n1" is unhealthy`)
 	_, err = s.SetHealthy("n1", 1, true)
 	must(t, err)
 	wantAt(t, s, "g", "n1[0] n1[1]")
 }
 
-func TestADrainingNodeAndABlockedDeviceTakeNothingNew(t *testing.T) {
+func TestADrainingNodeTakesNothingNewButInItsBundles(t *testing.T) {
 	s := newCluster(t, gpuNodes(1, 2)...)
 	submit(t, s, gpuGroup("old", 1, One))
 	must(t, s.SetDraining("n1", true))
-	must(t, s.SetBlocked("n1", 0, true))
-	submit(t, s, gpuGroup("new", 1, One), Gang{ID: "cpu", Group: "old"}, Gang{ID: "gpu", Group: "old", Resources: Resources{GPU: One}}, Gang{ID: "free"})
-	wantAt(t, s, "cpu", "n1[]@0")
-	wantReason(t, s, "new", Waiting, CauseUnavailable, `no node that it may use takes new work; node "n1" is draining`)
-	wantReason(t, s, "free", Waiting, CauseUnavailable, `no node that it may use takes new work; node "n1" is draining`)
-	wantReason(t, s, "gpu", Waiting, CauseUnavailable,
-		`it needs 1 GPU in bundle 0 of group "old", which has 0 GPUs free; GPU 0 of node "n1" is blocked by a process that has not exited`)
+	submit(t, s, gpuGroup("new", 1, One), Gang{ID: "inside", Group: "old", Resources: Resources{GPU: One}}, Gang{ID: "free"})
+	wantAt(t, s, "inside", "n1[0]@0")
+	for _, id := range []string{"new", "free"} {
+		wantReason(t, s, id, Waiting, CauseUnavailable, `no node that it may use takes new work; it cannot fit while node "n1" is draining`)
+	}
 	must(t, s.SetDraining("n1", false))
-	must(t, s.SetBlocked("n1", 0, false))
 	wantAt(t, s, "new", "n1[1]")
-	wantAt(t, s, "gpu", "n1[0]@0")
+}
+
+func TestAReasonSaysWhetherWhatIsOutOfUseIsWhatStandsInTheWay(t *testing.T) {
+	s := newCluster(t, gpuNodes(2, 2)...)
+	must(t, s.SetDraining("n2", true))
+	_, err := s.SetHealthy("n1", 0, false)
+	must(t, err)
+	cpus := Resources{CPU: 64 * One}
+	submit(t, s, Group{ID: "pinned", Bundles: []Bundle{{Node: "n2"}}}, Gang{ID: "pair", Node: "n1", Resources: Resources{GPU: 2 * One}},
+		Gang{ID: "first", Resources: cpus}, Gang{ID: "second", Resources: cpus})
+	wantReason(t, s, "pinned", Waiting, CauseUnavailable, `bundle 0 is pinned to node "n2", which takes no new work; it cannot fit while node "n2" is draining`)
+	wantReason(t, s, "pair", Waiting, CauseUnavailable,
+		`it needs 2 GPUs and is pinned to node "n1", which has 1 GPU free; it cannot fit while GPU 0 of node "n1" is unhealthy`)
+	wantReason(t, s, "second", Waiting, CauseResource,
+		`it needs 64 CPUs, and the closest node, "n1", has 0 CPUs free; held by actor "first" (64 CPUs); node "n2" is draining`)
 }
 
 func TestARemovedGroupsGPUsStayOutOfUseUntilItsActorsAreReleased(t *testing.T) {
@@ -201,4 +213,20 @@ func TestALargeGroupThatNeedsSomeOfEachBundleOnEveryNodeFindsTheFewest(t *testin
 			t.Errorf("it is on %d of %d nodes. %s", nodesUsed(s.Slots("g")), nodes, s.Reason("g").Text)
 		}
 	}
+}
+
+func TestAGroupWhoseBundlesAllDifferFillsEveryNode(t *testing.T) {
+	s := newCluster(t, gpuNodes(300, 8)...)
+	if submit(t, s, allDifferent(2000)); nodesUsed(s.Slots("g")) != 250 {
+		t.Errorf("it is on %d nodes. %s", nodesUsed(s.Slots("g")), s.Reason("g").Text)
+	}
+}
+
+func TestABundleWithAbsurdlyManyResourcesOrLabelsIsRefused(t *testing.T) {
+	custom := map[string]Amount{}
+	for i := range maxCustom + 1 {
+		custom[strings.Repeat("x", i/2)+string(rune('a'+i%2))] = One
+	}
+	wantError(t, Bundle{Resources: Resources{Custom: custom}}.Validate(), "257 custom resources is over the limit of 256")
+	wantError(t, Bundle{Labels: map[string]string{"rack": strings.Repeat("r", 1<<20)}}.Validate(), "over the limit of 16384")
 }

@@ -87,3 +87,12 @@ func wantError(t *testing.T, err error, text string) {
 		t.Errorf("got error %v\nwant one with: %s", err, text)
 	}
 }
+
+// allDifferent returns a group of one-GPU bundles of which no two ask for the same CPU.
+func allDifferent(bundles int) Group {
+	g := gpuGroup("g", bundles, One)
+	for i := range g.Bundles {
+		g.Bundles[i].CPU = Amount(i)
+	}
+	return g
+}

@@ -21,6 +21,9 @@ func naturalKey(name string) string {
 
 // Nearest returns the known name that name is most likely a slip for, or "" if none is close.
 func Nearest(name string, known []string) string {
+	if len(name) > MaxName {
+		return ""
+	}
 	best, limit := "", len(name)/3
 	name = strings.ToLower(name)
 	for _, k := range known {

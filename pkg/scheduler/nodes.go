@@ -55,7 +55,7 @@ func (s *Scheduler) AddNode(spec Node) error {
 	}
 	n := newNode(spec)
 	s.nodes[spec.Name] = n
-	s.sorted, s.split = nil, nil
+	s.sorted, s.splits = nil, nil
 	s.all.add(&n.inTotal, &n.total, true)
 	s.opened(&n.pool)
 	s.cluster.epoch++
@@ -69,7 +69,7 @@ func newNode(spec Node) *node {
 		spec.Devices = slices.SortedFunc(slices.Values(spec.Devices), byIndex)
 	}
 	count := len(spec.Devices)
-	n := &node{spec: spec, sortKey: naturalKey(spec.Name), unhealthy: make([]bool, count), blocked: make([]bool, count)}
+	n := &node{spec: spec, sortKey: naturalKey(spec.Name)}
 	n.node, n.inFree, n.inTotal = n, newEntry(n), newEntry(n)
 	n.total = room{cpu: int64(spec.CPU), memory: spec.Memory, custom: newTally(spec.Custom), gpus: make([]gpu, count)}
 	for at, d := range spec.Devices {
@@ -115,7 +115,7 @@ func (s *Scheduler) RemoveNode(name string) Loss {
 	}
 	n.gone = true
 	delete(s.nodes, name)
-	s.sorted, s.split = nil, nil
+	s.sorted, s.splits = nil, nil
 	s.all.remove(&n.inTotal)
 	s.withdrawn(&n.pool)
 	s.reshape(s.cluster)
@@ -181,51 +181,23 @@ func (s *Scheduler) setUsable(p *pool, usable bool) {
 // SetHealthy takes a device out of use, or puts it back. Bundles on an unhealthy device are lost. The
 // ranks in them, and those on the device outside groups, keep what they hold until they are released.
 func (s *Scheduler) SetHealthy(node string, device int, healthy bool) (Loss, error) {
-	n, at, err := s.device(node, device)
-	if err != nil || n.unhealthy[at] == !healthy {
-		return Loss{}, err
+	n := s.nodes[node]
+	if n == nil {
+		return Loss{}, fmt.Errorf("node %q %w", node, ErrNotFound)
 	}
-	n.unhealthy[at] = !healthy
-	s.switchDevice(n, at)
+	at, ok := n.position(device)
+	switch {
+	case !ok:
+		return Loss{}, fmt.Errorf("GPU %d of node %q %w", device, node, ErrNotFound)
+	case n.free.gpus[at].off == !healthy:
+		return Loss{}, nil
+	}
+	n.free.gpus[at].off = !healthy
+	s.setUsable(&n.pool, healthy)
 	if healthy {
 		return Loss{}, nil
 	}
 	return s.lose(n.holdersOf(at)), nil
-}
-
-// SetBlocked keeps a device from new bundles and ranks, while a process that will not die is on it,
-// and takes it from nobody. To keep only a rank's share out of use, put off its Release.
-func (s *Scheduler) SetBlocked(node string, device int, blocked bool) error {
-	n, at, err := s.device(node, device)
-	if err == nil && n.blocked[at] != blocked {
-		n.blocked[at] = blocked
-		s.switchDevice(n, at)
-	}
-	return err
-}
-
-func (s *Scheduler) device(name string, index int) (n *node, at int, err error) {
-	if n = s.nodes[name]; n == nil {
-		return nil, 0, fmt.Errorf("node %q %w", name, ErrNotFound)
-	}
-	at, ok := n.position(index)
-	if !ok {
-		return nil, 0, fmt.Errorf("GPU %d of node %q %w", index, name, ErrNotFound)
-	}
-	return n, at, nil
-}
-
-// switchDevice turns a device on or off as its marks say, in the node and in the bundles that have it.
-func (s *Scheduler) switchDevice(n *node, at int) {
-	off := n.unhealthy[at] || n.blocked[at]
-	n.free.gpus[at].off = off
-	s.setUsable(&n.pool, !off)
-	for _, h := range n.holdersOf(at) {
-		if h.inner != nil {
-			h.inner.free.gpus[slices.Index(h.devices, at)].off = off
-			s.setUsable(h.inner, !off)
-		}
-	}
 }
 
 func (p *pool) holdersOf(at int) (holders []*holding) {

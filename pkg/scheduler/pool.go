@@ -17,11 +17,10 @@ type pool struct {
 
 type node struct {
 	pool
-	spec               Node
-	sortKey            string
-	draining, gone     bool
-	unhealthy, blocked []bool // by position
-	inFree, inTotal    entry
+	spec            Node
+	sortKey         string
+	draining, gone  bool
+	inFree, inTotal entry
 }
 
 // A holding is one bundle's share of a node, or one rank's share of a node or a bundle.
@@ -52,9 +51,6 @@ func (h *holding) pool() *pool {
 			p.total.gpus = append(p.total.gpus, g)
 		}
 		p.free = *p.total.clone()
-		for i, at := range h.devices {
-			p.free.gpus[i].off = h.from.free.gpus[at].off
-		}
 		h.inner = p
 	}
 	return h.inner
@@ -148,6 +144,11 @@ func (s *Scheduler) reindex() {
 		s.free.remove(&n.inFree)
 		if !n.draining && !n.gone {
 			s.free.add(&n.inFree, &n.free, len(n.held) == 0)
+		}
+		for _, sp := range s.splits {
+			if d := sp.of[n]; d != nil {
+				d.tiers[tierFree].fresh = false
+			}
 		}
 	}
 	clear(s.stale)

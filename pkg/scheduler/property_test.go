@@ -166,7 +166,6 @@ func (c *churn) actOnGroups() {
 		_ = c.s.SetDraining(name, c.IntN(3) == 0)
 	case 5:
 		_, _ = c.s.SetHealthy(name, 2*c.IntN(2), c.IntN(3) > 0)
-		_ = c.s.SetBlocked(name, 2*c.IntN(2), c.IntN(4) == 0)
 	case 6:
 		if more := c.bundles(2); len(g.Bundles) < 4 && c.s.Grow(id, more) == nil {
 			g.Bundles = slices.Concat(g.Bundles, more)
@@ -267,7 +266,7 @@ func (c *churn) judges(only string) (now, idle *judge, err error) {
 	for _, n := range c.s.Nodes() {
 		now.node(n.Name).closed = n.Draining
 		for _, d := range n.GPUs {
-			if d.Unhealthy || d.Blocked {
+			if d.Unhealthy {
 				delete(now.node(n.Name).shares, d.Index)
 			}
 		}

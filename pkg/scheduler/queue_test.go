@@ -140,9 +140,6 @@ func TestAReservationKeepsOnlyWhatItsGroupNeeds(t *testing.T) {
 	if _, err := s.TryGang(Gang{ID: "try", Resources: Resources{GPU: One}}); err == nil {
 		t.Error("TryGang took reserved room")
 	}
-	if n, _ := s.Node("n1"); n.ReservedFor != "large" {
-		t.Errorf("the node is reserved for %q", n.ReservedFor)
-	}
 	urgent := gpuGroup("urgent", 1, One)
 	urgent.Priority = 1
 	submit(t, s, urgent)

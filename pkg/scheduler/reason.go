@@ -1,9 +1,7 @@
 package scheduler
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -81,32 +79,43 @@ type shortage struct {
 
 func (s shortage) ratio() float64 { return float64(s.have) / float64(s.need) }
 
-// shortageOf finds what r lacks most for the loads. It reports false if only the way that shares
-// divide among devices stands in the way.
-func shortageOf(r *room, loads []load) (worst shortage, found bool) {
-	var need gauge
-	var custom tally
+// A want is what some loads ask of one room.
+type want struct {
+	need   gauge
+	custom tally
+}
+
+func wantOf(loads ...load) *want {
+	w := &want{}
 	for _, l := range loads {
-		need.join(l.shape.need(l.count))
-		custom.add(l.shape.custom, int64(l.count*l.shape.block))
+		w.add(l)
 	}
-	have := r.gauge()
-	all := []shortage{
-		{GPU, need[sumWhole] * int64(One), have[sumWhole] * int64(One), have[sumWhole]*int64(One) != have[sumShare]},
-		{GPU, need[sumShare], have[sumShare], false},
-		{GPU, need[maxShare], have[maxShare], have[openDevices] > 1},
-		{GPUMemory, need[maxFree], have[maxFree], have[openDevices] > 1},
-		{GPUMemory, need[sumBytes], have[sumBytes], false},
-		{CPU, need[sumCPU], have[sumCPU], false},
-		{Memory, need[sumMemory], have[sumMemory], false},
-	}
-	for _, c := range custom {
-		all = append(all, shortage{c.name, c.amount, r.amount(c.name), false})
-	}
-	for _, s := range all {
-		if s.have < s.need && (!found || s.ratio() < worst.ratio()) {
+	return w
+}
+
+func (w *want) add(l load) {
+	w.need.join(l.shape.need(l.count))
+	w.custom.add(l.shape.custom, int64(l.count*l.shape.block))
+}
+
+// shortage finds what a bin's room lacks most. It reports false if only the way that shares divide
+// among devices stands in the way.
+func (w *want) shortage(b *bin) (worst shortage, found bool) {
+	need, have := &w.need, b.gauge()
+	consider := func(resource string, need, have int64, devices bool) {
+		if s := (shortage{resource, need, have, devices}); have < need && (!found || s.ratio() < worst.ratio()) {
 			worst, found = s, true
 		}
+	}
+	consider(GPU, need[sumWhole]*int64(One), have[sumWhole]*int64(One), have[sumWhole]*int64(One) != have[sumShare])
+	consider(GPU, need[sumShare], have[sumShare], false)
+	consider(GPU, need[maxShare], have[maxShare], have[openDevices] > 1)
+	consider(GPUMemory, need[maxFree], have[maxFree], have[openDevices] > 1)
+	consider(GPUMemory, need[sumBytes], have[sumBytes], false)
+	consider(CPU, need[sumCPU], have[sumCPU], false)
+	consider(Memory, need[sumMemory], have[sumMemory], false)
+	for _, c := range w.custom {
+		consider(c.name, c.amount, b.room.amount(c.name), false)
 	}
 	return worst, found
 }
@@ -144,61 +153,8 @@ func units(resource string, n int64) float64 {
 	return Amount(n).Float()
 }
 
-const (
-	maxHolders = 10 // in a Reason's data
-	maxListed  = 4  // of anything, in its sentence
-)
-
-// blame adds those who hold the reason's resource in the pools, unless the view is of idle pools.
-func (reason Reason) blame(v view, pools ...*pool) Reason {
-	if v.horizon == installed {
-		return reason
-	}
-	resource := reason.Resource
-	if resource == GPUMemory {
-		resource = GPU
-	}
-	byOwner := map[*request]*Holder{}
-	leaving := map[string]bool{}
-	for _, p := range pools {
-		for _, h := range p.held {
-			amount := units(resource, h.demand.amount(resource))
-			if resource == GPU && h.demand.shares() {
-				amount = h.share(h.devices[0])
-			}
-			if amount == 0 || resource == CPU && h.yielded {
-				continue
-			}
-			if byOwner[h.owner] == nil {
-				byOwner[h.owner] = new(h.holder(0))
-			}
-			holder := byOwner[h.owner]
-			holder.Index, holder.Amount = min(holder.Index, h.index), holder.Amount+amount
-			leaving[holder.ID] = leaving[holder.ID] || h.retired
-		}
-	}
-	owners := slices.SortedFunc(maps.Keys(byOwner), func(a, b *request) int {
-		return cmp.Or(cmp.Compare(byOwner[b].Amount, byOwner[a].Amount), cmp.Compare(a.order.serial, b.order.serial))
-	})
-	var words []string
-	for _, r := range owners[:min(len(owners), maxHolders)] {
-		holder := *byOwner[r]
-		reason.Holders = append(reason.Holders, holder)
-		amount := holder.Amount
-		if resource != Memory {
-			amount = max(amount*float64(One)+0.5, 1)
-		}
-		text := quantity(resource, int64(amount))
-		if leaving[r.id] {
-			text += ", until its processes exit"
-		}
-		words = append(words, fmt.Sprintf("%s (%s)", r.subject(), text))
-	}
-	if len(words) > 0 {
-		reason.Text += "; held by " + listOf(words, len(owners))
-	}
-	return reason
-}
+// maxListed bounds any list in a reason's sentence.
+const maxListed = 4
 
 // suggest adds the known name nearest to an unknown one, or else lists those there are.
 func (reason Reason) suggest(name string, known []string, what string) Reason {
@@ -238,39 +194,4 @@ func plural(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// unavailable lists what is out of use in the pools.
-func unavailable(pools ...*pool) (words []string) {
-	for _, p := range pools {
-		n := p.node
-		if n.draining && p.bundle == nil {
-			words = append(words, fmt.Sprintf("node %q is draining", n.spec.Name))
-			continue
-		}
-		for _, g := range p.free.gpus {
-			if !g.off {
-				continue
-			}
-			why := "blocked by a process that has not exited"
-			if at, _ := n.position(g.index); n.unhealthy[at] {
-				why = "unhealthy"
-			}
-			words = append(words, fmt.Sprintf("GPU %d of node %q is %s", g.index, n.spec.Name, why))
-		}
-	}
-	return words
-}
-
-// mention adds what is out of use in the pools, and makes that the cause if r could not fit without it.
-func (s *Scheduler) mention(reason Reason, v view, pools ...*pool) Reason {
-	words := unavailable(pools...)
-	if v.horizon == installed || len(words) == 0 {
-		return reason
-	}
-	if fit, proved := s.fit(v.of, view{horizon: usable}); fit == nil && proved {
-		reason.Cause = CauseUnavailable
-	}
-	reason.Text += "; " + listOf(words, len(words))
-	return reason
 }

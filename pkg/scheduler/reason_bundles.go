@@ -25,18 +25,18 @@ func (s *Scheduler) diagnoseDeal(d dealer) Reason {
 	}
 	p := d.home.held[full].pool()
 	ranks := d.free(full, d.Ranks) + 1
-	short, ok := shortageOf(&p.free, []load{{&shape{kind: &kind{demand: *d.rank(full)}, block: 1}, ranks}})
+	short, ok := wantOf(load{&shape{kind: &kind{demand: *d.rank(full)}, block: 1}, ranks}).shortage(&bin{room: &p.free})
 	if !ok {
 		short = shortage{resource: GPU, need: int64(ranks) * d.rank(full).amount(GPU), have: p.free.amount(GPU)}
 	}
 	reason := short.reason(full, "it needs %s in bundle %d of %s, which has %s", quantity(short.resource, short.need),
 		full, d.home.subject(), short.has(unheld))
 	reason.Node = p.node.spec.Name
-	reason = reason.blame(d.view, p)
+	reason = s.blame(reason, d.view, p)
 	if d.Ranks == 1 && len(selection) > 1 {
 		reason.Text += fmt.Sprintf("; none of the other %s has room either", plural(len(selection)-1, "bundle"))
 	}
-	return s.mention(reason, d.view, p)
+	return reason
 }
 
 // tooBig says why a gang would not fit its bundles even if they were empty.
@@ -62,8 +62,8 @@ func (d dealer) tooBig(selection []int) Reason {
 	// The bundle that comes closest to taking one more rank shows what runs out.
 	var closest shortage
 	for _, bundle := range selection {
-		one := []load{{&shape{kind: d.kind, block: 1}, d.size(bundle) + 1}}
-		if short, ok := shortageOf(d.total(bundle), one); ok && (closest.need == 0 || short.ratio() > closest.ratio()) {
+		one := wantOf(load{&shape{kind: d.kind, block: 1}, d.size(bundle) + 1})
+		if short, ok := one.shortage(&bin{room: d.total(bundle)}); ok && (closest.need == 0 || short.ratio() > closest.ratio()) {
 			closest, reason.Bundle = short, bundle
 		}
 	}

@@ -16,7 +16,12 @@ type diagnosis struct {
 
 func (s *Scheduler) diagnoseNodes(v view) Reason {
 	d := &diagnosis{solver: &solver{problem: v.of.problem(), budget: budget{steps: totalSteps}, s: s, view: v}}
-	d.setNodes(s.sortedNodes())
+	if kept := &s.surveyed().bins[v.horizon]; v.of.live > 0 { // Its view leaves out what it already holds.
+		d.setNodes(s.sortedNodes())
+	} else if d.nodes, d.bins = s.sortedNodes(), *kept; d.bins == nil {
+		d.setNodes(d.nodes)
+		*kept = d.bins
+	}
 	if len(d.nodes) == 0 {
 		return Reason{Cause: CauseNode, Bundle: NoBundle, Text: "the cluster has no nodes"}
 	}
@@ -33,7 +38,7 @@ func (s *Scheduler) diagnoseNodes(v view) Reason {
 	} else if v.horizon == installed && v.of.live > 0 && reason.Cause == CauseResource && reason.Have > 0 && reason.Node == "" {
 		reason.Text += " beside its other bundles"
 	}
-	return s.mention(reason, v, d.pools(d.shapes...)...)
+	return d.mention(reason)
 }
 
 func firstReason(checks ...func() Reason) Reason {
@@ -63,6 +68,9 @@ func (d *diagnosis) bin(n *node) bin {
 
 // open returns the bins of the nodes that any of the shapes may go on.
 func (d *diagnosis) open(shapes ...*shape) (bins []*bin) {
+	if slices.ContainsFunc(shapes, func(sh *shape) bool { return sh.pin == "" && len(sh.selector) == 0 }) {
+		return d.bins
+	}
 	for _, b := range d.bins {
 		if slices.ContainsFunc(shapes, func(sh *shape) bool { return sh.admits(b.node) }) {
 			bins = append(bins, b)
@@ -71,8 +79,13 @@ func (d *diagnosis) open(shapes ...*shape) (bins []*bin) {
 	return bins
 }
 
-func (d *diagnosis) pools(shapes ...*shape) (pools []*pool) {
-	for _, b := range d.open(shapes...) {
+func (d *diagnosis) pools(shapes ...*shape) []*pool { return d.poolsOf(d.open(shapes...)) }
+
+func (d *diagnosis) poolsOf(bins []*bin) (pools []*pool) {
+	if len(bins) == len(d.s.nodes) {
+		return d.s.surveyed().pools
+	}
+	for _, b := range bins {
 		pools = append(pools, &b.node.pool)
 	}
 	return pools
@@ -146,7 +159,7 @@ func (d *diagnosis) noLabel() Reason {
 		}
 	}
 	for _, sh := range d.shapes {
-		if len(sh.selector) == 0 || slices.ContainsFunc(d.nodes, sh.admits) {
+		if len(sh.selector) == 0 || slices.ContainsFunc(d.nodes, func(n *node) bool { return !d.spend(1) || sh.admits(n) }) {
 			continue
 		}
 		reason := Reason{Cause: CauseLabel, Bundle: sh.indices[0], Resource: sh.selector[0].label}
@@ -211,7 +224,12 @@ func (d *diagnosis) clash() Reason {
 // allDraining leaves it to mention to name the nodes.
 func (d *diagnosis) allDraining() Reason {
 	for _, sh := range d.shapes {
-		if d.spend(1) && !slices.ContainsFunc(d.nodes, func(n *node) bool { return d.admits(sh, n) }) {
+		if sh.pin != "" {
+			if !d.admits(sh, d.s.nodes[sh.pin]) {
+				text := fmt.Sprintf("%s is pinned to node %q, which takes no new work", d.one(sh), sh.pin)
+				return Reason{Cause: CauseUnavailable, Bundle: sh.indices[0], Node: sh.pin, Text: text}
+			}
+		} else if !slices.ContainsFunc(d.nodes, func(n *node) bool { return !d.spend(1) || d.admits(sh, n) }) {
 			who := "it"
 			if len(d.shapes) > 1 {
 				who = d.one(sh)
@@ -224,12 +242,14 @@ func (d *diagnosis) allDraining() Reason {
 
 // fullPin finds a node that cannot hold all that is pinned to it.
 func (d *diagnosis) fullPin() Reason {
-	loads, items := map[string][]load{}, map[string]int{}
+	wants, items := map[string]*want{}, map[string]int{}
 	for _, sh := range d.shapes[:d.pinned] {
-		loads[sh.pin] = append(loads[sh.pin], load{sh, sh.items()})
+		w := cmp.Or(wants[sh.pin], &want{})
+		w.add(load{sh, sh.items()})
+		wants[sh.pin] = w
 		items[sh.pin] += sh.items()
 		b := d.bin(d.s.nodes[sh.pin])
-		short, ok := shortageOf(b.room, loads[sh.pin])
+		short, ok := w.shortage(&b)
 		if !ok {
 			continue
 		}
@@ -244,9 +264,9 @@ func (d *diagnosis) fullPin() Reason {
 		}
 		reason.Node = sh.pin
 		if d.view.horizon != installed {
-			return reason.blame(d.view, &b.node.pool)
+			return d.s.blame(reason, d.view, &b.node.pool)
 		}
-		others := d.names(func(b *bin) bool { _, short := shortageOf(b.room, loads[sh.pin]); return !short })
+		others := d.names(func(b *bin) bool { _, short := w.shortage(b); return !short })
 		if len(others) > 0 {
 			reason.Text += fmt.Sprintf(". Use a node that has enough (%s), or remove the pin", listNames(others))
 		}
@@ -263,10 +283,10 @@ func (n *node) has(resource string) int64 {
 	return n.total.amount(resource)
 }
 
-// closest finds the bin that lacks least for the loads. It reports false if some bin lacks nothing.
-func closest(bins []*bin, loads []load) (best *bin, short shortage, ok bool) {
+// closest finds the bin that lacks least of w. It reports false if some bin lacks nothing.
+func closest(bins []*bin, w *want) (best *bin, short shortage, ok bool) {
 	for _, b := range bins {
-		s, ok := shortageOf(b.room, loads)
+		s, ok := w.shortage(b)
 		if !ok {
 			return nil, shortage{}, false
 		}
@@ -278,9 +298,9 @@ func closest(bins []*bin, loads []load) (best *bin, short shortage, ok bool) {
 	return best, short, best != nil
 }
 
-// noNodeHas explains loads that must share a node, when none of bins is large enough.
-func (d *diagnosis) noNodeHas(bins []*bin, loads []load, bundle int, who string) Reason {
-	best, short, ok := closest(bins, loads)
+// noNodeHas explains what must share a node, when none of bins is large enough.
+func (d *diagnosis) noNodeHas(bins []*bin, w *want, bundle int, who string) Reason {
+	best, short, ok := closest(bins, w)
 	if !ok {
 		return Reason{}
 	}
@@ -307,21 +327,18 @@ func (d *diagnosis) noNodeHas(bins []*bin, loads []load, bundle int, who string)
 	}
 	reason.Node = best.node.spec.Name
 	reason.Text += fmt.Sprintf(", and %s, %q, has %s", which, reason.Node, short.has(d.view.horizon))
-	pools := make([]*pool, len(bins))
-	for i, b := range bins {
-		pools[i] = &b.node.pool
-	}
-	return reason.blame(d.view, pools...)
+	return d.s.blame(reason, d.view, d.poolsOf(bins)...)
 }
 
 // tooLarge finds a bundle or rank that no node can take even alone.
 func (d *diagnosis) tooLarge() Reason {
 	for _, sh := range d.byIndex() {
-		fits := func(b *bin) bool { return d.spend(1) && d.capacity(b, sh, 1) > 0 }
-		if slices.ContainsFunc(d.bins, fits) || d.steps < 0 {
+		need := sh.need(1)
+		fits := func(b *bin) bool { return !d.spend(1) || b.gauge().covers(&need) && d.capacity(b, sh, 1) > 0 }
+		if slices.ContainsFunc(d.bins, fits) {
 			continue
 		}
-		if reason := d.noNodeHas(d.open(sh), []load{{sh, 1}}, sh.indices[0], d.one(sh)); reason.Cause != "" {
+		if reason := d.noNodeHas(d.open(sh), wantOf(load{sh, 1}), sh.indices[0], d.one(sh)); reason.Cause != "" {
 			return reason
 		}
 	}

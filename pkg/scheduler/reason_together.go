@@ -10,7 +10,7 @@ func (d *diagnosis) together() Reason {
 	return firstReason(d.noOneNode, d.shortInSum, d.fewPlaces, func() Reason {
 		reason := Reason{Cause: CauseFragmented, Bundle: NoBundle, Resource: d.mainResource(d.shapes...)}
 		reason.Text = fmt.Sprintf("there is enough in sum, but no way to divide its %ss among the nodes and devices under %v", d.item(), d.strategy)
-		return reason.blame(d.view, d.pools(d.shapes...)...)
+		return d.s.blame(reason, d.view, d.pools(d.shapes...)...)
 	})
 }
 
@@ -26,11 +26,11 @@ func (d *diagnosis) noOneNode() Reason {
 	if len(bins) == 0 {
 		return Reason{Cause: CauseLabel, Bundle: NoBundle, Text: "strict_pack needs one node that suits the pins and labels of every bundle, and there is none"}
 	}
-	loads := make([]load, len(d.shapes))
-	for i, sh := range d.shapes {
-		loads[i] = load{sh, sh.items()}
+	all := &want{}
+	for _, sh := range d.shapes {
+		all.add(load{sh, sh.items()})
 	}
-	return d.noNodeHas(bins, loads, NoBundle, "under strict_pack it")
+	return d.noNodeHas(bins, all, NoBundle, "under strict_pack it")
 }
 
 func (d *diagnosis) shortInSum() Reason {
@@ -53,8 +53,9 @@ func (d *diagnosis) shortInSum() Reason {
 		if len(bins) < len(d.nodes) {
 			which += " that it may use"
 		}
-		return short.reason(d.firstLeftOut(resource, short.have), "it needs %s in all, and %s have %s",
-			quantity(resource, short.need), which, short.has(d.view.horizon)).blame(d.view, d.pools(askers...)...)
+		reason := short.reason(d.firstLeftOut(resource, short.have), "it needs %s in all, and %s have %s",
+			quantity(resource, short.need), which, short.has(d.view.horizon))
+		return d.s.blame(reason, d.view, d.pools(askers...)...)
 	}
 	return Reason{}
 }
@@ -102,7 +103,7 @@ func (d *diagnosis) fewPlaces() Reason {
 			what = fmt.Sprintf("%d ranks of %s", sh.block, what)
 		}
 		reason.Text = fmt.Sprintf("it has %s of %s, and there is room for %d", plural(sh.items(), d.item()), what, fit)
-		short, ok := shortageOf(roomiest, []load{{sh, roomiest.capacity(&sh.demand, len(sh.indices))/sh.block + 1}})
+		short, ok := wantOf(load{sh, roomiest.capacity(&sh.demand, len(sh.indices))/sh.block + 1}).shortage(&bin{room: roomiest})
 		switch {
 		case d.strategy == StrictSpread:
 			reason.Cause, reason.Resource = CauseNode, d.mainResource(sh)
@@ -116,7 +117,7 @@ func (d *diagnosis) fewPlaces() Reason {
 		}
 		each := sh.amount(reason.Resource) * int64(sh.block)
 		reason.Need, reason.Have = units(reason.Resource, each*int64(sh.items())), units(reason.Resource, each*int64(fit))
-		return reason.blame(d.view, d.pools(sh)...)
+		return d.s.blame(reason, d.view, d.pools(sh)...)
 	}
 	if nodes := len(d.open(d.shapes...)); d.strategy == StrictSpread && d.view.of.group != nil && len(d.placed) == 0 && nodes < len(d.view.of.held) {
 		return Reason{Cause: CauseNode, Bundle: nodes, Text: fmt.Sprintf(

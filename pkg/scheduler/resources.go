@@ -18,6 +18,10 @@ const (
 	MaxDevices = 1024  // on a node
 	MaxName    = 256   // bytes in the name of a node, group, resource or label
 
+	// These keep the work on one bundle small, whatever it is sent.
+	maxCustom        = 256 // custom resources of a bundle or node
+	maxSelectorBytes = 16 << 10
+
 	// These keep the sum over a largest group within an int64.
 	maxUnits = 1e9
 	maxBytes = 1 << 46
@@ -188,6 +192,9 @@ func (r Resources) Validate() error {
 }
 
 func checkCustom(custom map[string]Amount) error {
+	if len(custom) > maxCustom {
+		return fmt.Errorf("%d custom resources is over the limit of %d", len(custom), maxCustom)
+	}
 	for _, name := range sortedKeys(custom) {
 		if err := checkName("a resource", name); err != nil {
 			return err

@@ -13,7 +13,7 @@ type gpu struct {
 	index  int
 	island int // devices joined by NVLink have the same number; zero for none
 	numa   int
-	off    bool // unhealthy or blocked
+	off    bool // unhealthy
 }
 
 func (g *gpu) scale() int64 { return max(g.memory, 1) }

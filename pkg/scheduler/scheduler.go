@@ -12,7 +12,8 @@ type Scheduler struct {
 	nodes    map[string]*node
 	requests map[string]*request
 	sorted   []*node
-	split    map[string][]*domain // by label
+	splits   map[string]*split // by label
+	survey   survey
 
 	all   index   // every node, by what it has
 	free  index   // nodes that are not draining, by what they have left
@@ -132,7 +133,7 @@ func (s *Scheduler) judge(r *request) State {
 func (s *Scheduler) vet(r *request, waitForNodes bool) error {
 	r.state, r.judged = s.judge(r), r.arena.epoch
 	if r.state == Infeasible && (!waitForNodes || r.inGroup()) {
-		return &InfeasibleError{Subject: r.subject(), Reason: s.explain(r)}
+		return &InfeasibleError{Subject: r.subject(), Reason: s.diagnose(r, installed)}
 	}
 	return nil
 }

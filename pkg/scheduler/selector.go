@@ -11,12 +11,19 @@ type selector []term
 
 type term struct {
 	label   string
-	values  []string
+	values  []string // sorted
 	negated bool
 	text    string // as the user wrote it
 }
 
 func parseSelector(labels map[string]string) (selector, error) {
+	size := 0
+	for label, text := range labels {
+		size += len(label) + len(text)
+	}
+	if size > maxSelectorBytes {
+		return nil, fmt.Errorf("its label selectors take %d bytes, over the limit of %d", size, maxSelectorBytes)
+	}
 	var s selector
 	for _, label := range sortedKeys(labels) {
 		if err := checkName("a label", label); err != nil {
@@ -34,6 +41,7 @@ func parseSelector(labels map[string]string) (selector, error) {
 			if !closed || slices.Contains(t.values, "") {
 				return nil, fmt.Errorf("label %q: cannot read %.64q: write v, !v, in(a,b) or !in(a,b)", label, t.text)
 			}
+			slices.Sort(t.values)
 		}
 		s = append(s, t)
 	}
@@ -42,7 +50,8 @@ func parseSelector(labels map[string]string) (selector, error) {
 
 func (t term) matches(labels map[string]string) bool {
 	value, ok := labels[t.label]
-	return (ok && slices.Contains(t.values, value)) != t.negated
+	_, listed := slices.BinarySearch(t.values, value)
+	return (ok && listed) != t.negated
 }
 
 func (s selector) matches(labels map[string]string) bool {

@@ -1,6 +1,9 @@
 package scheduler
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // A solver lays one problem on the nodes of one view.
 type solver struct {
@@ -124,15 +127,18 @@ func (sv *solver) attempt(domain []*entry, creator *node, anyFit bool) *attempt 
 		return nil
 	}
 	exact := len(a.todo) <= 1 || sv.strategy == StrictPack
-	limit := a.bound()
+	limit, look := a.bound(), len(a.todo)*cmp.Or(len(domain), len(sv.s.nodes))
 	fits := a.greedy()
 	switch {
 	case exact && !fits:
 		return nil
-	case exact:
+	case exact, fits && look > mixSteps:
 		return a
 	case !fits && sv.strategy == StrictSpread:
 		return sv.start(domain, creator).match()
+	case !fits && look > sv.steps:
+		sv.gaveUp = true
+		return nil
 	case !fits:
 		a = nil
 	}

@@ -34,13 +34,10 @@ func (s *Scheduler) sortedNodes() []*node {
 
 func (n *node) status() NodeStatus {
 	status := NodeStatus{Node: n.spec, Draining: n.draining, Total: n.total.resources(), Free: n.free.resources()}
-	if n.claim != nil {
-		status.ReservedFor = n.claim.arena.reservation.class.members.first().id
-	}
 	status.GPUs = make([]DeviceStatus, len(n.spec.Devices))
 	for at, d := range n.spec.Devices {
 		g := &n.free.gpus[at]
-		status.GPUs[at] = DeviceStatus{Device: d, Unhealthy: n.unhealthy[at], Blocked: n.blocked[at], Free: Amount(g.free / g.scale())}
+		status.GPUs[at] = DeviceStatus{Device: d, Unhealthy: g.off, Free: Amount(g.free / g.scale())}
 	}
 	for _, h := range slices.SortedFunc(slices.Values(n.held), byOwner) {
 		for _, at := range h.devices {

@@ -214,17 +214,15 @@ type NodeStatus struct {
 	Node
 	Draining bool
 	// Total and Free count GPUs in devices, and leave GPUMemory zero. Free leaves out devices that are
-	// unhealthy or blocked, and its CPU is negative while the node is in debt (see Scheduler.Reclaim).
+	// unhealthy, and its CPU is negative while the node is in debt (see Scheduler.Reclaim).
 	Total, Free Resources
 	GPUs        []DeviceStatus // by ascending index
-	ReservedFor string         // the ID of the waiting request that room is being kept for
 }
 
 // DeviceStatus is a device and who has it.
 type DeviceStatus struct {
 	Device
 	Unhealthy bool
-	Blocked   bool
 	Free      Amount   // the share that nobody holds
 	Holders   []Holder // bundles, and ranks outside groups
 	Tenants   []Holder // ranks inside those bundles
@@ -239,7 +237,7 @@ const (
 	CauseFragmented  Cause = "fragmented"   // enough in sum, but not in pieces that fit
 	CauseNode        Cause = "node"         // no nodes, too few, or none of the pinned name
 	CauseLabel       Cause = "label"        // no node matches the selector or has the Within label
-	CauseUnavailable Cause = "unavailable"  // it needs a draining node, or an unhealthy or blocked device
+	CauseUnavailable Cause = "unavailable"  // it needs a draining node, or an unhealthy device
 	CauseReserved    Cause = "reserved"     // the room is kept for an earlier request, named in Holders
 	CauseGroup       Cause = "group"        // the gang's bundles are not placed
 	CauseBlock       Cause = "block"        // the gang's blocks cannot each stay on one node

@@ -6,37 +6,92 @@ import (
 	"strings"
 )
 
-// A domain is the nodes that share one value of a label.
-type domain struct {
-	value, sortKey string
-	nodes          []*node
-
-	sum, peak gauge // of the nodes in the view of the latest solver
+// A split is the nodes that have one label, by its value.
+type split struct {
+	of     map[*node]*domain
+	ranked [2][]*domain // all domains for each tier, in the order that the latest solver left them in
 }
 
-// domains splits the nodes by a label. The answer is kept until a node joins or leaves.
-func (s *Scheduler) domains(label string) []*domain {
-	if all, ok := s.split[label]; ok {
-		return all
+// A domain is the nodes that share one value of a label.
+type domain struct {
+	sortKey string
+	nodes   []*node
+	tiers   [2]summary
+}
+
+// The tiers match the Scheduler's two indexes.
+const (
+	tierFree = iota
+	tierAll
+)
+
+// A summary is a domain's part of an index. It is worked out again only after one of its nodes has changed.
+type summary struct {
+	fresh     bool
+	sum, peak gauge
+	entries   []*entry // tightest first
+}
+
+// splitBy splits the nodes by a label. The answer is kept until a node joins or leaves.
+func (s *Scheduler) splitBy(label string) *split {
+	if sp := s.splits[label]; sp != nil {
+		return sp
 	}
-	var all []*domain
-	byValue := map[string]*domain{}
+	sp, byValue := &split{of: map[*node]*domain{}}, map[string]*domain{}
 	for _, n := range s.sortedNodes() {
 		if value, ok := n.spec.Labels[label]; ok {
 			if byValue[value] == nil {
-				byValue[value] = &domain{value: value, sortKey: naturalKey(value)}
-				all = append(all, byValue[value])
+				byValue[value] = &domain{sortKey: naturalKey(value)}
+				sp.ranked[tierFree] = append(sp.ranked[tierFree], byValue[value])
 			}
-			byValue[value].nodes = append(byValue[value].nodes, n)
+			sp.of[n] = byValue[value]
+			sp.of[n].nodes = append(sp.of[n].nodes, n)
 		}
 	}
-	if all != nil { // so that labels which no node has cannot grow the map
-		if s.split == nil {
-			s.split = map[string][]*domain{}
+	sp.ranked[tierAll] = slices.Clone(sp.ranked[tierFree])
+	if len(sp.of) > 0 { // so that labels which no node has cannot grow the map
+		if s.splits == nil {
+			s.splits = map[string]*split{}
 		}
-		s.split[label] = all
+		s.splits[label] = sp
 	}
-	return all
+	return sp
+}
+
+func (d *domain) refresh(tier int) {
+	t := &d.tiers[tier]
+	*t = summary{fresh: true, entries: t.entries[:0]}
+	for _, n := range d.nodes {
+		e := &n.inFree
+		if tier == tierAll {
+			e = &n.inTotal
+		}
+		if e.listed {
+			t.entries = append(t.entries, e)
+			t.peak.raise(&e.own)
+			for i := range additive {
+				t.sum[i] += e.own[i]
+			}
+		}
+	}
+	slices.SortFunc(t.entries, (*entry).compare)
+}
+
+// rank returns the domains, that with least left first. Few have moved since the last time, so it is quick.
+func (sp *split) rank(tier int) []*domain {
+	for _, d := range sp.ranked[tier] {
+		if !d.tiers[tier].fresh {
+			d.refresh(tier)
+		}
+	}
+	slices.SortFunc(sp.ranked[tier], func(a, b *domain) int {
+		x, y := &a.tiers[tier].sum, &b.tiers[tier].sum
+		if c := cmp.Or(cmp.Compare(x[sumShare], y[sumShare]), cmp.Compare(x[sumCPU], y[sumCPU])); c != 0 {
+			return c
+		}
+		return strings.Compare(a.sortKey, b.sortKey)
+	})
+	return sp.ranked[tier]
 }
 
 // anchors returns the nodes that the group is already on or is pinned to.
@@ -53,70 +108,29 @@ func (sv *solver) anchors() []*node {
 	return nodes
 }
 
-func (sv *solver) entry(n *node) *entry {
-	if sv.view.horizon == installed {
-		return &n.inTotal
-	}
-	return &n.inFree
-}
-
-// openDomains returns the domains that the group might fit in: that with least left first, or for a
-// reservation that with most.
-func (sv *solver) openDomains() (open []*domain) {
-	anchors := sv.anchors()
-	for _, d := range sv.s.domains(sv.within) {
-		if slices.ContainsFunc(anchors, func(n *node) bool {
-			value, ok := n.spec.Labels[sv.within]
-			return !ok || value != d.value
-		}) {
-			continue
-		}
-		d.sum, d.peak = gauge{}, gauge{}
-		for _, n := range d.nodes {
-			if e := sv.entry(n); e.listed {
-				d.peak.raise(&e.own)
-				for i := range additive {
-					d.sum[i] += e.own[i]
-				}
-			}
-		}
-		if sv.view.horizon == usable || d.peak.covers(&sv.each) && sv.shortSum(&d.sum) < 0 {
-			open = append(open, d)
-		}
-	}
-	slices.SortFunc(open, func(a, b *domain) int {
-		c := cmp.Or(cmp.Compare(a.sum[sumShare], b.sum[sumShare]), cmp.Compare(a.sum[sumCPU], b.sum[sumCPU]))
-		if sv.view.horizon == usable {
-			c = -c
-		}
-		return cmp.Or(c, strings.Compare(a.sortKey, b.sortKey))
-	})
-	return open
-}
-
-// entries lists a domain's nodes in the order that walk visits the cluster's.
-func (sv *solver) entries(d *domain) []*entry {
-	entries := make([]*entry, 0, len(d.nodes))
-	for _, n := range d.nodes {
-		if e := sv.entry(n); e.listed {
-			entries = append(entries, e)
-		}
-	}
-	slices.SortFunc(entries, (*entry).compare)
-	if sv.view.horizon == usable {
-		slices.Reverse(entries)
-	}
-	return entries
-}
-
-// bestDomain solves in each domain that could improve on the best so far.
+// bestDomain solves in each domain that could improve on the best so far, in the order that walk visits nodes.
 func (sv *solver) bestDomain(anyFit bool) (best *attempt) {
-	creator := sv.s.nodes[sv.prefer]
-	for _, d := range sv.openDomains() {
-		if best != nil && sv.view.horizon != usable && !slices.Contains(d.nodes, creator) && !sv.mightBeat(d, len(best.bins)) {
+	tier, reserving := tierFree, sv.view.horizon == usable
+	if sv.view.horizon == installed {
+		tier = tierAll
+	}
+	sp := sv.s.splitBy(sv.within)
+	anchors, home, domains := sv.anchors(), sp.of[sv.s.nodes[sv.prefer]], sp.rank(tier)
+	if reserving {
+		domains = reversed(domains)
+	}
+	for _, d := range domains {
+		t := &d.tiers[tier]
+		entries := t.entries
+		switch {
+		case len(entries) == 0 || slices.ContainsFunc(anchors, func(n *node) bool { return sp.of[n] != d }):
+			continue
+		case reserving:
+			entries = reversed(entries)
+		case !t.peak.covers(&sv.each) || sv.shortSum(&t.sum) >= 0, best != nil && d != home && !sv.mightBeat(t, len(best.bins)):
 			continue
 		}
-		if a := sv.best(sv.entries(d), anyFit); a != nil && (best == nil || a.beats(best)) {
+		if a := sv.best(entries, anyFit); a != nil && (best == nil || a.beats(best)) {
 			if best = a; anyFit {
 				break
 			}
@@ -125,10 +139,16 @@ func (sv *solver) bestDomain(anyFit bool) (best *attempt) {
 	return best
 }
 
-// mightBeat reports whether counting leaves d a chance to do better than this number of nodes.
-func (sv *solver) mightBeat(d *domain, nodes int) bool {
+func reversed[T any](items []T) []T {
+	items = slices.Clone(items)
+	slices.Reverse(items)
+	return items
+}
+
+// mightBeat reports whether counting leaves a domain a chance to do better than this number of nodes.
+func (sv *solver) mightBeat(t *summary, nodes int) bool {
 	if sv.packs() {
-		return sv.fewestNodes(&d.peak) < nodes
+		return nodes > 1 && sv.fewestNodes(&t.peak) < nodes
 	}
-	return min(len(d.nodes), len(sv.view.of.held)) > nodes
+	return min(len(t.entries), len(sv.view.of.held)) > nodes
 }
