@@ -135,6 +135,9 @@ func (a *app) serveHead(ctx context.Context, d *daemon, o *headOptions) (err err
 		if records.Leader() == "" {
 			return errors.New("no head leads")
 		}
+		if !records.Self().Voter { // A rolling update must not count on it, and stop the next head.
+			return errors.New("this head does not vote yet")
+		}
 		return nil
 	})
 
