@@ -12,7 +12,9 @@ COPY . .
 RUN python3 -m pip wheel --no-deps --wheel-dir /wheels ./python
 
 FROM ${BASE}
-RUN --mount=from=build,source=/wheels,target=/wheels python3 -m pip install --no-cache-dir /wheels/*.whl
+USER root
+RUN --mount=from=build,source=/wheels,target=/wheels \
+    PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install --no-cache-dir /wheels/*.whl
 RUN useradd --uid 7170 --user-group --create-home --home-dir /var/lib/troupe troupe
 # NVIDIA's runtime mounts CUDA for compute, and NVML for utility.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
