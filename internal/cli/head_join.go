@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -56,10 +57,10 @@ func anyHasJoined(ctx context.Context, heads []string, creds *credentials.Creden
 	return false, silence
 }
 
-// joinHeads returns once this head is one of a cluster that has a leader, asking peers to admit it if it is not yet.
+// joinHeads asks peers to admit this head, unless it is one of them already.
 func joinHeads(ctx context.Context, log *slog.Logger, records *raftstore.Store, peers []string, creds *credentials.Credentials) error {
 	self := records.Self()
-	if len(peers) > 0 && !self.Voter {
+	if len(peers) > 0 && (!self.Voter || records.Removed(ctx)) {
 		conn, err := headconn.Dial(peers, creds)
 		if err != nil {
 			return err
@@ -81,6 +82,21 @@ func joinHeads(ctx context.Context, log *slog.Logger, records *raftstore.Store, 
 			return fmt.Errorf("cannot join %s: %s", strings.Join(peers, ","), headconn.Message(answer))
 		}
 	}
+	return nil
+}
+
+func awaitRemoval(ctx context.Context, records *raftstore.Store) error {
+	for !records.Removed(ctx) {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(time.Second):
+		}
+	}
+	return nil
+}
+
+func awaitLeader(ctx context.Context, log *slog.Logger, records *raftstore.Store) error {
 	return retry(ctx, log, "waiting for a head to lead", func() error {
 		if records.Leader() == "" {
 			return errors.New("more than half of the heads must be running")

@@ -81,7 +81,7 @@ func (a *app) headsCommand() *cobra.Command {
 	cmd.AddCommand(a.listHeadsCommand("list", "List the heads", "  troupe heads list --json"), &cobra.Command{
 		Use:               "remove HEAD",
 		Short:             "Remove a head from the cluster",
-		Long:              "Remove a head, by its id or address, so that it no longer counts towards the quorum.",
+		Long:              "Remove a head, by its id or address, so that it no longer counts towards the quorum. If it runs, it exits.",
 		Example:           "  troupe heads remove 10.0.0.3:7170",
 		Args:              arguments("HEAD"),
 		Annotations:       withoutFlags("namespace"),

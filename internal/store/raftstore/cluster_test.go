@@ -244,7 +244,7 @@ func BenchmarkFailover(b *testing.B) {
 		i := slices.Index(heads, old)
 		heads[i] = open(b, configs[i])
 		next, _ := leader(b, heads...)
-		check(b, next.awaitLog(b.Context(), heads[i].self, next.lastIndex()))
+		check(b, next.awaitLog(b.Context(), heads[i].self, next.raft.LastIndex()))
 		b.StartTimer()
 	}
 	b.ReportMetric(worst.Seconds(), "worst-s")

@@ -75,7 +75,7 @@ func TestHistoryIsTrimmed(t *testing.T) {
 		check(t, err)
 		snapshots, err := os.ReadDir(s.dir.file(snapshotsDir))
 		check(t, err)
-		return s.lastIndex()-first <= 10 && len(snapshots) == 1
+		return s.raft.LastIndex()-first <= 10 && len(snapshots) == 1
 	})
 }
 

@@ -154,9 +154,10 @@ func (s *Store) checkNewcomer(p peer) error {
 
 // reach returns how far a newcomer's log goes.
 func (s *Store) reach(ctx context.Context, p peer) (lastIndex uint64, err error) {
-	switch lastIndex, err = s.network.probe(ctx, p); {
+	answer, err := s.network.probe(ctx, p)
+	switch {
 	case err == nil:
-		return lastIndex, nil
+		return answer.LastIndex, nil
 	case errors.Is(err, store.ErrRefused):
 		return 0, fmt.Errorf("the leader cannot admit the head whose raft address is %s: %w", p.raft, err)
 	}
@@ -181,11 +182,28 @@ func (s *Store) awaitLog(ctx context.Context, p peer, index uint64) error {
 	}
 }
 
-func (s *Store) answers(ctx context.Context, p peer) bool {
+// ask is a probe of a head that may well be gone.
+func (s *Store) ask(ctx context.Context, p peer) (welcome, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*patience)
 	defer cancel()
-	_, err := s.network.probe(ctx, p)
+	return s.network.probe(ctx, p)
+}
+
+func (s *Store) answers(ctx context.Context, p peer) bool {
+	_, err := s.ask(ctx, p)
 	return err == nil
+}
+
+// Removed reports whether the leader says that this head is no longer one of them. A head's own log cannot tell,
+// since one that was away is never sent its removal.
+func (s *Store) Removed(ctx context.Context) bool {
+	if s.Leader() != "" {
+		return false
+	}
+	return slices.ContainsFunc(s.voters(), func(p peer) bool {
+		answer, err := s.ask(ctx, p)
+		return err == nil && answer.Outsider
+	})
 }
 
 // RemoveHead implements [store.Store]. It refuses if too few of the others answer to carry on.

@@ -29,6 +29,7 @@ const acceptBackoff = 100 * time.Millisecond
 type greeting struct {
 	Format  int    `json:"format"`
 	Cluster string `json:"cluster"`
+	From    string `json:"from"`
 	To      string `json:"to"` // the id of the head that is wanted
 }
 
@@ -36,6 +37,7 @@ type greeting struct {
 type welcome struct {
 	Refusal   string `json:"refusal,omitempty"`
 	LastIndex uint64 `json:"last_index"`
+	Outsider  bool   `json:"outsider,omitempty"` // from a leader that does not count the caller among the heads
 }
 
 // A network is raft's stream layer: connections to other heads of the same cluster, and no one else.
@@ -44,7 +46,7 @@ type network struct {
 	self        peer
 	credentials *credentials.Credentials
 	dir         *directory
-	lastIndex   func() uint64
+	welcome     func(caller string) welcome
 
 	accepted chan net.Conn
 	open     context.Context //nolint:containedctx // raft's Dial and Accept take none.
@@ -68,11 +70,11 @@ func listen(address string, lastPort int) (listener net.Listener, moved, err err
 	return listener, moved, nil
 }
 
-func newNetwork(listener net.Listener, self peer, creds *credentials.Credentials, dir *directory, lastIndex func() uint64) *network {
+func newNetwork(listener net.Listener, self peer, creds *credentials.Credentials, dir *directory, answer func(caller string) welcome) *network {
 	if creds != nil {
 		listener = tls.NewListener(listener, creds.ServerTLS())
 	}
-	n := &network{listener: listener, self: self, credentials: creds, dir: dir, lastIndex: lastIndex, accepted: make(chan net.Conn)}
+	n := &network{listener: listener, self: self, credentials: creds, dir: dir, welcome: answer, accepted: make(chan net.Conn)}
 	n.open, n.stop = context.WithCancel(context.Background())
 	n.greeters.Go(n.serve)
 	return n
@@ -111,7 +113,7 @@ func (n *network) admit(conn net.Conn) error {
 	if err := n.judge(g); err != nil {
 		return errors.Join(err, send(conn, welcome{Refusal: err.Error()}))
 	}
-	return errors.Join(send(conn, welcome{LastIndex: n.lastIndex()}), conn.SetDeadline(time.Time{}))
+	return errors.Join(send(conn, n.welcome(g.From)), conn.SetDeadline(time.Time{}))
 }
 
 func (n *network) judge(g greeting) error {
@@ -131,23 +133,22 @@ func (n *network) judge(g greeting) error {
 	return nil
 }
 
-// dial connects to a head, and returns how far its log goes.
-func (n *network) dial(ctx context.Context, to peer) (conn net.Conn, lastIndex uint64, err error) {
+// dial connects to a head.
+func (n *network) dial(ctx context.Context, to peer) (conn net.Conn, w welcome, err error) {
 	ctx, cancel := context.WithTimeout(ctx, rpcTimeout)
 	defer cancel()
 	defer context.AfterFunc(n.open, cancel)()
 
 	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", to.raft)
 	if err != nil {
-		return nil, 0, err
+		return nil, welcome{}, err
 	}
 	conn = tcp
 	if n.credentials != nil {
 		conn = tls.Client(tcp, n.credentials.ClientTLS())
 	}
 	disarm := context.AfterFunc(ctx, func() { _ = tcp.Close() })
-	var w welcome
-	if err = send(conn, greeting{Format: format, Cluster: n.dir.identity().Cluster, To: to.id}); err == nil {
+	if err = send(conn, greeting{Format: format, Cluster: n.dir.identity().Cluster, From: n.self.id, To: to.id}); err == nil {
 		err = receive(conn, &w)
 	}
 	switch {
@@ -160,19 +161,18 @@ func (n *network) dial(ctx context.Context, to peer) (conn net.Conn, lastIndex u
 	}
 	if err != nil {
 		_ = tcp.Close()
-		return nil, 0, err
+		return nil, welcome{}, err
 	}
-	return n.track(conn), w.LastIndex, nil
+	return n.track(conn), w, nil
 }
 
-// probe checks that a head answers, and returns how far its log goes.
-func (n *network) probe(ctx context.Context, to peer) (lastIndex uint64, err error) {
-	conn, lastIndex, err := n.dial(ctx, to)
-	if err != nil {
-		return 0, err
+// probe checks that a head answers, and returns what it says.
+func (n *network) probe(ctx context.Context, to peer) (welcome, error) {
+	conn, w, err := n.dial(ctx, to)
+	if err == nil {
+		_ = conn.Close()
 	}
-	_ = conn.Close()
-	return lastIndex, nil
+	return w, err
 }
 
 // Dial implements [raft.StreamLayer].

@@ -108,7 +108,7 @@ func (s *Store) start(cfg Config) error {
 	}
 	port := listener.Addr().(*net.TCPAddr).Port
 	s.self = peer{id: me.ID, raft: net.JoinHostPort(apiHost, strconv.Itoa(port)), api: cfg.APIAddress}
-	s.network = newNetwork(listener, s.self, cfg.Credentials, s.dir, s.lastIndex)
+	s.network = newNetwork(listener, s.self, cfg.Credentials, s.dir, s.welcome)
 
 	conf.LocalID = raft.ServerID(me.ID)
 	if err := s.startRaft(conf, cfg.Join); err != nil {
@@ -176,12 +176,13 @@ func (s *Store) startRaft(conf *raft.Config, join bool) error {
 	return nil
 }
 
-// lastIndex returns how far this head's log goes.
-func (s *Store) lastIndex() uint64 {
+// welcome is what this head tells another that connects.
+func (s *Store) welcome(caller string) welcome {
 	if !s.started.Load() {
-		return 0
+		return welcome{}
 	}
-	return s.raft.LastIndex()
+	_, member := s.find(caller)
+	return welcome{LastIndex: s.raft.LastIndex(), Outsider: !member && s.raft.State() == raft.Leader}
 }
 
 // Load implements [store.Store].
