@@ -16,6 +16,9 @@ import (
 // drainTimeout bounds the wait for a job's end, which a lost head or a process that will not die could hold up for ever.
 const drainTimeout = 10 * time.Second
 
+// learnTimeout leaves most of the time that a new leader gives a job to find it.
+const learnTimeout = 5 * time.Second
+
 type job struct {
 	request *troupev1.RunJobRequest
 	output  func(*troupev1.Output)
@@ -55,10 +58,12 @@ func (c *Client) holdLease(j *job, opened func()) {
 	wasOpen := false
 	err := c.conn.Retry(c.ctx, func() error {
 		stream, err := c.Control.RunJob(c.ctx, j.request)
+		learnHeads := sync.OnceFunc(c.learnHeads)
 		for err == nil {
 			var news *troupev1.RunJobResponse
 			if news, err = stream.Recv(); err == nil {
 				wasOpen = true
+				learnHeads()
 				opened()
 				c.takeJobNews(j, news)
 			}
@@ -73,6 +78,19 @@ func (c *Client) holdLease(j *job, opened func()) {
 		c.fail(errors.New("this program's job was ended by another"))
 	default:
 		c.fail(fmt.Errorf("this program's job is lost: %s", headconn.Message(err)))
+	}
+}
+
+// learnHeads lets the job outlive the heads that the user named.
+func (c *Client) learnHeads() {
+	if headconn.IsEmbedded(c.conn.Address()) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, learnTimeout)
+	defer cancel()
+	cluster, _ := c.Control.GetCluster(ctx, &troupev1.GetClusterRequest{}) // If it fails, so will the job's stream.
+	for _, head := range cluster.GetHeads() {
+		c.conn.Learn(head.Address)
 	}
 }
 
