@@ -36,13 +36,16 @@ const (
 	// maxStep is the most that one reading of the clock counts for. A longer gap means that the
 	// head itself stood still, and others are not to blame for what it did not hear meanwhile.
 	maxStep = tick + tick/4
+	// longStall is a gap in which clients may have given up their connections. They get as long again to make new ones.
+	longStall = 10 * time.Second
 )
 
 // A clock keeps timers on the time for which this core has been running.
 type clock struct {
 	now     time.Time
 	lived   time.Duration
-	started uint64 // timers so far
+	settled time.Duration // when, in lived time, the latest long stall stops excusing anyone
+	started uint64        // timers so far
 	timers  timerHeap
 }
 
@@ -56,6 +59,9 @@ type timer struct {
 
 func (k *clock) advance(now time.Time) {
 	k.lived += min(max(now.Sub(k.now), 0), maxStep)
+	if now.Sub(k.now) >= longStall {
+		k.settled = k.lived + longStall
+	}
 	k.now = now
 }
 

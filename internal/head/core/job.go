@@ -52,7 +52,7 @@ func (c *Core) OpenJob(session Session, req *pb.RunJobRequest) error {
 func (c *Core) DriverLeft(session Session, jobID string) {
 	if j := c.jobs[jobID]; j.live() && j.session == session {
 		j.session = 0
-		c.awaitDriver(j, c.timeouts.JobGrace)
+		c.awaitDriver(j, max(c.timeouts.JobGrace, c.clock.settled-c.clock.lived))
 	}
 }
 

@@ -54,6 +54,19 @@ func TestJobOutlivesABrokenStreamAndANewLeader(t *testing.T) {
 	c.wantDeath(pb.Death_CAUSE_OWNER_ENDED, id)
 }
 
+func TestDriverThatGaveUpOnAFrozenHeadHasTimeToComeBack(t *testing.T) {
+	c := newCluster(t, gpuNode("a", 0))
+	driver, session := c.openJob()
+	id := c.spawn(driver, &pb.ActorSpec{})
+	c.now = c.now.Add(time.Minute)
+	c.Advance(c.now)
+	c.DriverLeft(session, "job")
+	c.pass(9 * time.Second)
+	c.wantState(alive, id)
+	c.pass(time.Second)
+	c.wantDeath(pb.Death_CAUSE_OWNER_ENDED, id)
+}
+
 func TestEndedJobsStreamClosesOnceItsWorkersAreGone(t *testing.T) {
 	c := newCluster(t, slowNode(0))
 	driver, session := c.openJob()
