@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe-runtime/troupe/internal/credentials"
 	"github.com/troupe-runtime/troupe/internal/host"
+	"github.com/troupe-runtime/troupe/internal/tcpwatch"
 	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
 
@@ -23,13 +24,10 @@ const (
 	acceptPause     = 50 * time.Millisecond
 )
 
-// keepAlive finds a host that has vanished. The kernel answers probes, so a process that is merely stopped is safe.
-var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 4}
-
 // Dial connects to an endpoint: by its unix socket on the same host, and otherwise by TCP, under TLS unless creds is nil.
 // Only ctx bounds the handshake, since a worker does not accept before its constructor has returned.
 func Dial(ctx context.Context, endpoint *troupev1.Endpoint, creds *credentials.Credentials) (*Conn, error) {
-	dialer := net.Dialer{Timeout: connectTimeout, KeepAliveConfig: keepAlive}
+	dialer := net.Dialer{Timeout: connectTimeout}
 	path, address := endpoint.GetUnixPath(), endpoint.GetTcpAddress()
 	if path != "" && (address == "" || host.IsThis(endpoint.GetHostId())) {
 		conn, err := dialer.DialContext(ctx, "unix", path)
@@ -54,6 +52,7 @@ func Dial(ctx context.Context, endpoint *troupev1.Endpoint, creds *credentials.C
 
 // open takes over conn, and if there is a config shakes hands as the given side.
 func open(ctx context.Context, conn net.Conn, config *tls.Config, side func(net.Conn, *tls.Config) *tls.Conn) (*Conn, error) {
+	tcpwatch.Watch(conn)
 	socket, err := newSocket(conn)
 	if err != nil {
 		conn.Close()
@@ -111,8 +110,7 @@ func serveConn[Hello proto.Message](ctx context.Context, raw net.Conn, creds *cr
 	defer silent.Stop()
 
 	var config *tls.Config
-	if tcp, ok := raw.(*net.TCPConn); ok {
-		_ = tcp.SetKeepAliveConfig(keepAlive) // It fails only on a connection that is already broken.
+	if _, isTCP := raw.(*net.TCPConn); isTCP {
 		config = creds.ServerTLS()
 	}
 	conn, err := open(ctx, raw, config, tls.Server)

@@ -19,11 +19,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/troupe-runtime/troupe/internal/limits"
+	"github.com/troupe-runtime/troupe/internal/tcpwatch"
 	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
-
-// A client's kernel answers these even while its process is frozen, so only a lost machine loses its job.
-var tcpKeepAlive = net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 4}
 
 func (h *Head) newServer() *grpc.Server {
 	transport := transport{TransportCredentials: insecure.NewCredentials()}
@@ -88,14 +86,10 @@ type transport struct {
 }
 
 func (t transport) ServerHandshake(conn net.Conn) (net.Conn, grpccredentials.AuthInfo, error) {
-	switch conn := conn.(type) {
-	case *net.UnixConn:
+	if _, isUnix := conn.(*net.UnixConn); isUnix {
 		return insecure.NewCredentials().ServerHandshake(conn)
-	case *net.TCPConn:
-		if err := conn.SetKeepAliveConfig(tcpKeepAlive); err != nil {
-			return nil, nil, err
-		}
 	}
+	tcpwatch.Watch(conn) // So a lost machine loses its job, and a frozen driver does not.
 	return t.TransportCredentials.ServerHandshake(conn)
 }
 

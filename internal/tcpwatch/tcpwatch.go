@@ -1,0 +1,45 @@
+// Package tcpwatch ends TCP connections whose other host has vanished, and spares those whose other process is
+// merely stopped, as in a debugger. It tells them apart by whether that host's kernel still answers.
+package tcpwatch
+
+import (
+	"net"
+	"syscall"
+	"time"
+)
+
+const (
+	silence  = 30 * time.Second
+	interval = 5 * time.Second
+)
+
+var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: interval, Count: 4}
+
+// Watch has reads and writes on conn fail once its other host has not answered for about 30 s.
+// It does nothing to a connection that is not TCP, and ends by itself when conn is closed.
+//
+// Keep-alive probes cover only a quiet connection. With data on its way the kernel would try for a quarter of an
+// hour, and TCP_USER_TIMEOUT, which bounds that, also ends a connection whose reader is stopped.
+func Watch(conn net.Conn) {
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok {
+		return
+	}
+	// These fail only on a connection that is broken already.
+	_ = tcp.SetKeepAliveConfig(keepAlive)
+	if raw, err := tcp.SyscallConn(); err == nil {
+		checkLater(raw)
+	}
+}
+
+func checkLater(raw syscall.RawConn) {
+	time.AfterFunc(interval, func() {
+		_ = raw.Control(func(fd uintptr) { // It is not called once the connection is closed.
+			if isUnanswered(int(fd)) {
+				_ = syscall.Shutdown(int(fd), syscall.SHUT_RDWR)
+			} else {
+				checkLater(raw)
+			}
+		})
+	})
+}
