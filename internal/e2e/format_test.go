@@ -1,0 +1,51 @@
+package e2e
+
+import (
+	"archive/zip"
+	"encoding/json"
+	"os"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/testing/protocmp"
+
+	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
+)
+
+// The fixture is the state directory of a head of format 1 that was killed, less its code, and what that head last listed.
+// It has every kind of record, and must never be made again.
+func TestStateDirectoryOfFormat1OpensWhole(t *testing.T) {
+	r := parallel(t)
+	machine := r.Machine("h1")
+	fixture, err := zip.OpenReader("testdata/format1.zip")
+	r.ok(err)
+	defer fixture.Close()
+	r.ok(os.CopyFS(machine.Dir, fixture))
+	file, err := os.ReadFile(machine.Dir + "/listed.json")
+	r.ok(err)
+	var listed map[string]json.RawMessage
+	r.ok(json.Unmarshal(file, &listed))
+
+	// The records' nodes are on another network, so the head waits for them and changes nothing meanwhile.
+	r.heads = append(r.heads, machine.Head())
+	r.connect()
+	for name, now := range r.listings() {
+		then := now.ProtoReflect().New().Interface()
+		r.ok(protojson.Unmarshal(listed[name], then))
+		if diff := cmp.Diff(then, now, protocmp.Transform(), protocmp.IgnoreFields(new(troupev1.Node), "reason")); diff != "" {
+			t.Errorf("the %s differ:\n%s", name, diff)
+		}
+	}
+}
+
+func (r *rig) listings() map[string]proto.Message {
+	nodes, err := r.control.ListNodes(r.ctx, &troupev1.ListNodesRequest{})
+	r.ok(err)
+	groups, err := r.control.ListGroups(r.ctx, &troupev1.ListGroupsRequest{IncludeRemoved: true})
+	r.ok(err)
+	actors, err := r.control.ListActors(r.ctx, &troupev1.ListActorsRequest{IncludeDead: true})
+	r.ok(err)
+	return map[string]proto.Message{"nodes": nodes, "groups": groups, "actors": actors}
+}

@@ -1,0 +1,130 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/troupe-runtime/troupe/pkg/actor"
+)
+
+const lastWords = "the probe is up"
+
+// A Probe is the actor of all these tests. It locks a file for each of its GPUs, as CUDA's exclusive mode would lock
+// the device, so its constructor fails if it is given a GPU that another process still has.
+type Probe struct {
+	devices []*os.File
+
+	mu   sync.Mutex
+	last int
+}
+
+type handle = *actor.Handle[Probe]
+
+var probes = actor.Register(func(ctx context.Context, _ struct{}) (*Probe, error) {
+	p := &Probe{}
+	for _, gpu := range actor.Self(ctx).GPUs {
+		device, err := os.Create(filepath.Join(os.Getenv("HOME"), fmt.Sprint("gpu-", gpu.Index)))
+		if err != nil {
+			return nil, err
+		}
+		if err := syscall.Flock(int(device.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+			return nil, fmt.Errorf("GPU %d is still in use: %w", gpu.Index, err)
+		}
+		p.devices = append(p.devices, device)
+	}
+	fmt.Fprintln(os.Stderr, lastWords)
+	return p, nil
+})
+
+type Report struct {
+	actor.Identity
+	PID        int
+	Executable string
+}
+
+func (*Probe) Report(ctx context.Context) (Report, error) {
+	executable, err := os.Executable()
+	return Report{actor.Self(ctx), os.Getpid(), executable}, err
+}
+
+// Step takes numbers that must go up, so it fails on a call that is repeated or out of order. It returns the incarnation.
+func (p *Probe) Step(ctx context.Context, n int) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if n <= p.last {
+		return 0, fmt.Errorf("call %d came after call %d", n, p.last)
+	}
+	p.last = n
+	return actor.Self(ctx).Incarnation, nil
+}
+
+func (*Probe) Hang(ctx context.Context) (bool, error) {
+	<-ctx.Done()
+	return false, ctx.Err()
+}
+
+// Fork leaves behind a process that shares the probe's GPUs, but has another session and parent, and ignores SIGTERM.
+func (p *Probe) Fork(context.Context) (bool, error) {
+	cmd := exec.Command("sh", "-c", "trap '' TERM HUP; sleep 3600 &")
+	cmd.ExtraFiles, cmd.SysProcAttr = p.devices, &syscall.SysProcAttr{Setsid: true}
+	return true, cmd.Run()
+}
+
+// Spin keeps every core busy.
+func (*Probe) Spin(_ context.Context, d time.Duration) (bool, error) {
+	var cores sync.WaitGroup
+	end := time.Now().Add(d)
+	for range runtime.NumCPU() {
+		cores.Go(func() {
+			for time.Now().Before(end) {
+				runtime.KeepAlive(end)
+			}
+		})
+	}
+	cores.Wait()
+	return true, nil
+}
+
+// Chatter writes a megabyte a second for good.
+func (*Probe) Chatter(context.Context) (bool, error) {
+	go func() {
+		for range time.Tick(100 * time.Millisecond) {
+			fmt.Printf("%100000s\n", "chatter")
+		}
+	}()
+	return true, nil
+}
+
+// Hoard fills that many bytes of memory.
+func (*Probe) Hoard(_ context.Context, size int) (bool, error) {
+	memory, err := syscall.Mmap(-1, 0, size, syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
+	for i := 0; i < len(memory); i += os.Getpagesize() {
+		memory[i] = 1
+	}
+	return true, err
+}
+
+func (*Probe) Make(_ context.Context, size int) ([]byte, error) { return pattern(size), nil }
+
+func (*Probe) Checksum(_ context.Context, data []byte) (uint32, error) {
+	return crc32.ChecksumIEEE(data), nil
+}
+
+// Relay calls another probe.
+func (*Probe) Relay(ctx context.Context, other handle) (Report, error) {
+	return actor.Call0(ctx, other, (*Probe).Report).Get(ctx)
+}
+
+// pattern has a period that divides no power of two, so that pieces out of order change its checksum.
+func pattern(size int) []byte { return bytes.Repeat([]byte("troupe!"), size/7) }
+
+var double = actor.RegisterTask(func(_ context.Context, n int) (int, error) { return 2 * n, nil }, actor.Retries(actor.Unlimited))
