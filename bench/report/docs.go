@@ -52,26 +52,27 @@ func (r *run) markdown(s section) string {
 	for _, row := range s.rows {
 		lines = append(lines, r.cells(row))
 	}
-	var table string
+	var table strings.Builder
 	for _, cells := range lines {
 		if s.against == "" {
 			cells = slices.Delete(cells, 2, 4)
 		}
-		table += tableLine(cells...)
+		table.WriteString(tableLine(cells...))
 	}
-	return table
+	return table.String()
 }
 
 func tableLine(cells ...string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
 
 // headline returns the few figures that the README repeats.
 func (r *run) headline() string {
-	table := tableLine("Workload", "Ray", "Troupe, Python", "Troupe, Go") + tableLine("---", "--:", "--:", "--:")
+	var table strings.Builder
+	table.WriteString(tableLine("Workload", "Ray", "Troupe, Python", "Troupe, Go") + tableLine("---", "--:", "--:", "--:"))
 	withRatio := func(o outcome) string { return fmt.Sprintf("%s (%s×)", number(o.figure), number(o.ratio)) }
 	for _, w := range workloads {
 		if inGo := r.judge(w.goRow()); slices.Contains(headlines, w.name) {
-			table += tableLine(w.name, number(inGo.against), withRatio(r.judge(w.pythonRow())), withRatio(inGo))
+			table.WriteString(tableLine(w.name, number(inGo.against), withRatio(r.judge(w.pythonRow())), withRatio(inGo)))
 		}
 	}
-	return table
+	return table.String()
 }

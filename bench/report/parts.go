@@ -10,7 +10,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -60,6 +62,11 @@ var parts = []part{
 		return w.offline(program), err
 	}},
 	clusterPart("remote"), clusterPart("idle"), clusterPart("actors"), clusterPart("gossip"), clusterPart("scale"),
+	{"faults", false, func(ctx context.Context, _ *workshop) ([]string, error) {
+		build := []string{"go", "test", "./internal/e2e", "-run", "^$"}
+		_, err := output(ctx, build...)
+		return append(build, "-bench", ".", "-benchtime", "1x"), err
+	}},
 }
 
 func clusterPart(name string) part {
@@ -145,13 +152,25 @@ func (w *workshop) noteModule(program, title, path string) error {
 	return nil
 }
 
-// figuresOf runs a benchmark, and reads the last line of its output.
+// testLine matches the name and the first figure in a line of `go test -bench`.
+var testLine = regexp.MustCompile(`(?m)^Benchmark([\w/]+)\S*\s+\d+\s+(?:[\d.]+ ns/op\s+)?([\d.]+) `)
+
+// figuresOf runs a benchmark, whose output is that of `go test -bench` or else ends with a line of JSON.
 func figuresOf(ctx context.Context, command []string) (figures measure.Figures, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, 5*time.Minute, errors.New("it took more than 5 minutes"))
 	defer cancel()
 	printed, err := output(ctx, command...)
 	if err != nil {
 		return nil, err
+	}
+	if lines := testLine.FindAllStringSubmatch(printed, -1); lines != nil {
+		figures = measure.Figures{}
+		for _, line := range lines {
+			if figures[line[1]], err = strconv.ParseFloat(line[2], 64); err != nil {
+				return nil, err
+			}
+		}
+		return figures, nil
 	}
 	if err := json.Unmarshal([]byte(printed[strings.LastIndex(printed, "\n")+1:]), &figures); err != nil {
 		return nil, fmt.Errorf("its last line is not figures: %w", err)

@@ -48,7 +48,7 @@ func TestTableSaysWhatWasMetMissedAndNotMeasured(t *testing.T) {
 		"calls_sync_per_s 30,000 1,500 20 ≥ 15 met",
 		"restart_ms 100 1,000 10 ≥ 20 MISSED",
 		"groups_per_s 5,000 - - ≥ 10 not measured",
-		"head's peak memory, MiB 1,024 < 1024 MISSED",
+		"head's peak memory, MiB 1,024 < 1,024 MISSED",
 		"head's peak memory, MiB 1,024 128 8 ≤ 10 met",
 		"2 met, 2 missed", "Missed: Go beside Ray, restart_ms.")
 }
@@ -80,11 +80,14 @@ func TestRunGoesOnWithoutPeersAndAfterAFailure(t *testing.T) {
 		shellPart("ray", true, `echo '{"restart_ms": 1000}'`),
 		shellPart("idle", false, "exit 3"),
 		shellPart("go", false, `echo chatter; echo '{"restart_ms": 7}'`),
+		shellPart("faults", false, `printf 'BenchmarkFaults/NodeFrozen/Error-2 \t 1\t 10250 median-ms\t 10900 worst-ms\n'
+			printf 'BenchmarkCallsThatNobodyWaitsFor \t 1\t 5000 ns/op\t 41.50 peak-MiB\nPASS\n'`),
 	})
 	if err == nil || err.Error() != "idle failed to run: exit status 3" {
 		t.Errorf("the error is %v", err)
 	}
-	wantAll(t, r.text(), "restart_ms 7 - - ≥ 20 not measured", "`ray` needs the folder", "`idle` failed to run: exit status 3")
+	wantAll(t, r.text(), "restart_ms 7 - - ≥ 20 not measured", "`ray` needs the folder", "`idle` failed to run: exit status 3",
+		"node frozen, to the error, ms 10,250 < 12,000 met", "peak MiB 41.5 < 100 met")
 }
 
 func shellPart(name string, needsPeers bool, script string) part {

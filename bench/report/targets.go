@@ -1,9 +1,6 @@
 package main
 
-import (
-	"fmt"
-	"math"
-)
+import "math"
 
 // A source names one figure of one part.
 type source struct{ part, name string }
@@ -15,15 +12,15 @@ type target struct {
 }
 
 func atLeast(n float64) *target {
-	return &target{fmt.Sprint("≥ ", n), func(got float64) bool { return got >= n }}
+	return &target{"≥ " + number(n), func(got float64) bool { return got >= n }}
 }
 
 func atMost(n float64) *target {
-	return &target{fmt.Sprint("≤ ", n), func(got float64) bool { return got <= n }}
+	return &target{"≤ " + number(n), func(got float64) bool { return got <= n }}
 }
 
 func under(n float64) *target {
-	return &target{fmt.Sprint("< ", n), func(got float64) bool { return got < n }}
+	return &target{"< " + number(n), func(got float64) bool { return got < n }}
 }
 
 var ahead = &target{"> 1", func(ratio float64) bool { return ratio > 1 }}
@@ -134,6 +131,19 @@ var sections = []section{
 		grown("head at rest, % of a core", "idle_cpu_percent", atMost(10)),
 		grown("time to fill the cluster, s", "fill_s", nil),
 		grown("median placement of a small group, ms", "place_ms", nil),
+	}},
+	{"faults", "Faults", "", []row{
+		alone("worker killed, to the error, ms", "faults", "Faults/WorkerKilled/Error", atMost(76)),
+		alone("worker killed, to its successor's reply, ms", "faults", "Faults/WorkerKilled/Restarted", nil),
+		alone("agent killed, to its gang being told, ms", "faults", "Faults/AgentKilled/GangTold", under(2000)),
+		alone("node frozen, to the error, ms", "faults", "Faults/NodeFrozen/Error", under(12_000)),
+		alone("node cut off, to the error, ms", "faults", "Faults/NodeCutOff/Error", under(12_000)),
+		alone("head restarted, to its answer, ms", "faults", "Faults/HeadRestarted/Answers", nil),
+		alone("leader of three killed, to a write, ms", "faults", "Faults/LeaderKilled/Writes", atMost(3000)),
+		alone("leader of three cut off, to a write, ms", "faults", "Faults/LeaderCutOff/Writes", nil),
+		alone("driver killed, to its GPUs being free, ms", "faults", "Faults/DriverKilled/Freed", atMost(1000)),
+		alone("simulated GPU fault, to the error, ms", "faults", "Faults/GPUFault/Error", nil),
+		alone("caller of 200,000 unawaited calls, peak MiB", "faults", "CallsThatNobodyWaitsFor", under(100)),
 	}},
 }
 

@@ -258,7 +258,7 @@ func untyped[R any](sequence iter.Seq2[R, error]) iter.Seq2[any, error] {
 }
 
 func errorIn(value reflect.Value) error {
-	err, _ := value.Interface().(error) // A nil error is a nil interface.
+	err, _ := reflect.TypeAssert[error](value) // It fails only for nil.
 	return err
 }
 

@@ -30,7 +30,10 @@ func (*Echo) Size(_ context.Context, payload actor.View) (int, error) { return l
 // Count yields the numbers below n.
 func (*Echo) Count(_ context.Context, n int) iter.Seq2[int, error] {
 	return func(yield func(int, error) bool) {
-		for i := 0; i < n && yield(i, nil); i++ {
+		for i := range n {
+			if !yield(i, nil) {
+				return
+			}
 		}
 	}
 }
