@@ -162,3 +162,16 @@ def test_init_explains_what_it_cannot_do(tmp_path):
     with pytest.raises(ValueError, match="local_mode"):
         troupe.init(local_mode=True)
     assert not troupe.is_initialized() and "TROUPE_JOB" not in os.environ
+
+
+def test_a_directory_that_an_installed_package_adds_to_the_path_shadows_nothing_in_workers(run_program, tmp_path):
+    inner = tmp_path / "site-packages" / "compiler" / "inner"
+    inner.mkdir(parents=True)
+    (inner / "colorsys.py").write_text("raise ImportError('shadowed')")
+    source = f"""
+        import sys
+
+        sys.path.append({str(inner)!r})
+        print(get(troupe.remote(lambda: __import__("colorsys").ONE_SIXTH * 6).remote()))
+        """
+    assert run_program(source) == ["1.0"]

@@ -139,8 +139,15 @@ def _entries(variables: Mapping[str, str]) -> list[bytes]:
 
 
 def _own_search_path() -> list[str]:
-    """Return where this program finds modules, less what belongs to its interpreter: a worker has its own."""
+    """Return where this program finds modules, less what belongs to its interpreter: a worker has its own.
+
+    That includes the directories that installed packages add for themselves, whose modules would shadow others.
+    """
     library = os.path.dirname(os.__file__)
-    interpreters = ("site-packages", "dist-packages", "lib-dynload", ".zip")
+    installed = {"site-packages", "dist-packages", "lib-dynload"}
     entries = (os.path.abspath(entry) for entry in sys.path if isinstance(entry, str))
-    return [entry for entry in entries if entry != library and not entry.endswith(interpreters)]
+    return [
+        entry
+        for entry in entries
+        if entry != library and not entry.endswith(".zip") and installed.isdisjoint(entry.split(os.sep))
+    ]
