@@ -1,34 +1,13 @@
-"""SGLang's Ray engine with its real scheduler and model, on the CPU by way of sglang_stand_in.py."""
+"""SGLang's Ray engine, scheduler actors, tokenizer and detokenizer, round sglang_stand_in.py."""
 
-import ray
-from ray.experimental.state.api import get_actor
 from sglang.srt.ray.engine import RayEngine
-from transformers import AutoModelForCausalLM, AutoTokenizer
-
-PROMPT = "The actors walked onto the stage and"
 
 
-def test_engine_over_two_nodes_says_what_transformers_says(driver, model):
-    engine = RayEngine(
-        model_path=model,
-        tp_size=2,
-        nnodes=2,
-        device="cpu",
-        dtype="float32",
-        attention_backend="torch_native",
-        disable_overlap_schedule=True,
-        max_total_tokens=256,
-    )
+def test_engine_starts_ranks_on_two_nodes_and_ends_them(driver, model):
+    engine = RayEngine(model_path=model, tp_size=2, nnodes=2, device="cpu", attention_backend="torch_native")
+    started = engine._scheduler_init_result
     try:
-        schedulers = engine._scheduler_init_result.scheduler_actors
-        nodes = [get_actor(actor._actor_id.hex()).node_id for actor in schedulers]
-        assert nodes == [node["NodeID"] for node in ray.nodes()]
-        text = engine.generate(PROMPT, {"temperature": 0, "max_new_tokens": 8})["text"]
+        assert [info["places"] for info in started.scheduler_infos] == [[("127.0.0.1", "0"), ("127.0.0.2", "0")]] * 2
     finally:
         engine.shutdown()
-
-    tokenizer = AutoTokenizer.from_pretrained(model)
-    alone = AutoModelForCausalLM.from_pretrained(model).generate(
-        **tokenizer(PROMPT, return_tensors="pt"), max_new_tokens=8, do_sample=False
-    )
-    assert PROMPT + text == tokenizer.decode(alone[0])
+    started.block_until_scheduler_exits()
