@@ -144,20 +144,17 @@ func (a *app) serveHead(ctx context.Context, d *daemon, o *headOptions) (err err
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	d.tasks.Go(func() error {
-		if err := joinHeads(ctx, d.log, records, peers, creds); err != nil {
+		removed, err := joinHeads(ctx, d.log, records, peers, creds)
+		if err == nil && !removed {
+			d.log.Info("head is ready", "address", address, "listen", bound, "state", o.state, "credentials", creds.String(), "version", version.Release)
+			err = awaitRemoval(ctx, records)
+		}
+		if err != nil {
 			return following(ctx, err)
 		}
-		d.tasks.Go(func() error {
-			if awaitLeader(ctx, d.log, records) == nil {
-				d.log.Info("head is ready", "address", address, "listen", bound, "state", o.state, "credentials", creds.String(), "version", version.Release)
-			}
-			return nil
-		})
-		if awaitRemoval(ctx, records) == nil {
-			// It is no failure, or a supervisor would start the head again.
-			d.log.Warn("this head was removed from the cluster; to bring it back, start it with --join")
-			stop()
-		}
+		// It is no failure, or a supervisor would start the head again.
+		d.log.Warn("this head was removed from the cluster; to bring it back, start it with --join")
+		stop()
 		return nil
 	})
 	return h.Serve(ctx, listener)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe-runtime/troupe/internal/credentials"
 	"github.com/troupe-runtime/troupe/internal/headconn"
+	"github.com/troupe-runtime/troupe/internal/store"
 	"github.com/troupe-runtime/troupe/internal/store/raftstore"
 	"github.com/troupe-runtime/troupe/internal/version"
 	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
@@ -57,30 +58,47 @@ func anyHasJoined(ctx context.Context, heads []string, creds *credentials.Creden
 	return false, silence
 }
 
-// joinHeads asks peers to admit this head, unless it is one of them already.
-func joinHeads(ctx context.Context, log *slog.Logger, records *raftstore.Store, peers []string, creds *credentials.Credentials) error {
-	self := records.Self()
-	if len(peers) > 0 && (!self.Voter || records.Removed(ctx)) {
-		conn, err := headconn.Dial(peers, creds)
-		if err != nil {
-			return err
+// joinHeads returns once this head is one of a cluster that has a leader, asking peers to admit it if it is not.
+// Without peers it may find that it was removed instead.
+func joinHeads(ctx context.Context, log *slog.Logger, records *raftstore.Store, peers []string, creds *credentials.Credentials) (removed bool, err error) {
+	for outside := !records.Self().Voter; ; outside = removed {
+		if outside && len(peers) > 0 {
+			if err := askToJoin(ctx, log, records.Self(), peers, creds); err != nil {
+				return false, err
+			}
 		}
-		defer conn.Close()
-		conn.Waiting = func(reason string) { log.Warn(reason) }
-		request := &troupev1.AddHeadRequest{Id: self.ID, RaftAddress: self.RaftAddress, Address: self.APIAddress, ProtocolVersion: version.Protocol}
-		var answer error
-		if err := retry(ctx, log, "waiting for a head to join", func() error {
-			_, answer = troupev1.NewControlServiceClient(conn).AddHead(ctx, request)
-			if code := status.Code(answer); code == codes.Unavailable || code == codes.Aborted {
-				return answer
+		err = retry(ctx, log, "waiting for a head to lead", func() error {
+			if removed = records.Removed(ctx); !removed && records.Leader() == "" {
+				return errors.New("more than half of the heads must be running")
 			}
 			return nil
-		}); err != nil {
-			return err
+		})
+		if !removed || len(peers) == 0 {
+			return removed, err
 		}
-		if answer != nil {
-			return fmt.Errorf("cannot join %s: %s", strings.Join(peers, ","), headconn.Message(answer))
+	}
+}
+
+func askToJoin(ctx context.Context, log *slog.Logger, self store.Head, peers []string, creds *credentials.Credentials) error {
+	conn, err := headconn.Dial(peers, creds)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	conn.Waiting = func(reason string) { log.Warn(reason) }
+	request := &troupev1.AddHeadRequest{Id: self.ID, RaftAddress: self.RaftAddress, Address: self.APIAddress, ProtocolVersion: version.Protocol}
+	var answer error
+	if err := retry(ctx, log, "waiting for a head to join", func() error {
+		_, answer = troupev1.NewControlServiceClient(conn).AddHead(ctx, request)
+		if code := status.Code(answer); code == codes.Unavailable || code == codes.Aborted {
+			return answer
 		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	if answer != nil {
+		return fmt.Errorf("cannot join %s: %s", strings.Join(peers, ","), headconn.Message(answer))
 	}
 	return nil
 }
@@ -94,13 +112,4 @@ func awaitRemoval(ctx context.Context, records *raftstore.Store) error {
 		}
 	}
 	return nil
-}
-
-func awaitLeader(ctx context.Context, log *slog.Logger, records *raftstore.Store) error {
-	return retry(ctx, log, "waiting for a head to lead", func() error {
-		if records.Leader() == "" {
-			return errors.New("more than half of the heads must be running")
-		}
-		return nil
-	})
 }
