@@ -107,6 +107,28 @@ func ExampleCall() {
 	// Output: 103 <nil>
 }
 
+func ExampleBroadcast() {
+	ctx := context.Background()
+	bundles := pg.Repeat(8, pg.Bundle{GPUs: 1})
+	bundles[0].Node = pg.CallerNode
+	group, err := pg.Create(ctx, pg.Spec{Bundles: bundles})
+	if err != nil {
+		log.Fatal(err)
+	}
+	gang, err := shards.SpawnGang(ctx, 8, "qwen",
+		actor.In(group), actor.GPUs(1))
+	if err != nil {
+		log.Fatal(err)
+	}
+	answers, err := actor.Broadcast(ctx, gang,
+		(*Shard).Forward, "2+2?").Get(ctx)
+	fmt.Println(len(answers), err)
+	if err := group.Remove(ctx); err != nil {
+		log.Fatal(err)
+	}
+	// Output: 8 <nil>
+}
+
 func ExampleStream() {
 	ctx := context.Background()
 	shard, err := shards.Spawn(ctx, "qwen")

@@ -51,14 +51,16 @@ func TestGuidesCodeIsFromCompiledExamples(t *testing.T) {
 	} {
 		compiled += squeeze(readFile(t, path))
 	}
-	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(readFile(t, "../../docs/go.md"), -1)
-	if len(blocks) == 0 {
-		t.Fatal("the guide has no code")
-	}
-	for _, block := range blocks {
-		for paragraph := range strings.SplitSeq(block[1], "\n\n") {
-			if !strings.Contains(compiled, squeeze(paragraph)) {
-				t.Errorf("docs/go.md has code that no example has:\n%s", paragraph)
+	for _, guide := range []string{"README.md", "docs/go.md"} {
+		blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(readFile(t, "../../"+guide), -1)
+		if len(blocks) == 0 {
+			t.Fatalf("%s has no code", guide)
+		}
+		for _, block := range blocks {
+			for paragraph := range strings.SplitSeq(block[1], "\n\n") {
+				if !strings.Contains(compiled, squeeze(paragraph)) {
+					t.Errorf("%s has code that no example has:\n%s", guide, paragraph)
+				}
 			}
 		}
 	}
