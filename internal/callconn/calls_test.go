@@ -254,7 +254,7 @@ func TestAStreamRunsOnlyAWindowAheadOfItsReader(t *testing.T) {
 	a := connect(t, CallerConfig{}, w.record)
 	ctx := frametest.Context(t)
 	call := send(a, Request{Method: "endless", Stream: true})
-	frametest.Eventually(t, "the first window fills", func() bool { return w.emitted.Load() == narrowWindowItems })
+	frametest.Eventually(t, "the first window fills", func() bool { return w.emitted.Load() == windowItems })
 	for taken := int64(1); taken < 3*windowItems; taken++ {
 		if item, ok, err := call.Next(ctx); !ok || err != nil {
 			t.Fatalf("got %v, %v", item, err)
@@ -265,6 +265,32 @@ func TestAStreamRunsOnlyAWindowAheadOfItsReader(t *testing.T) {
 	}
 	call.Cancel()
 	wantFailure(t, call, troupev1.Failure_KIND_CANCELLED, true)
+}
+
+func TestAStreamOfObjectsRunsOnlyAFewAheadEvenAfterASmallItem(t *testing.T) {
+	const items, few = 200, windowBytes / limits.InlineBytes
+	var taken atomic.Int64
+	w := newWorker(t, 1)
+	w.config.Handle = func(_ context.Context, i *Invocation) Result {
+		item := text("")
+		for n := range int64(items) {
+			if err := i.Emit(item, nil); err != nil || n-taken.Load() > few {
+				t.Errorf("item %d left when %d were taken: %v", n, taken.Load(), err)
+				break
+			}
+			w.emitted.Add(1)
+			item = &troupev1.Value{Object: &troupev1.ObjectRef{Id: []byte("large")}}
+		}
+		return Result{}
+	}
+	call := send(connect(t, CallerConfig{}, w.serve(t).record), Request{Method: "m", Stream: true})
+	for range items {
+		n := taken.Add(1)
+		if item, ok, err := call.Next(frametest.Context(t)); !ok {
+			t.Fatalf("got %v, %v", item, err)
+		}
+		frametest.Eventually(t, "the worker is ahead", func() bool { return t.Failed() || w.emitted.Load() >= min(n+few/2, items) })
+	}
 }
 
 func TestAStreamsItemsComeInOrderBeforeItsFailure(t *testing.T) {

@@ -46,7 +46,7 @@ func (i *Invocation) Emit(value *troupev1.Value, hold Hold) error {
 		i.session.conn.FlushSoon()
 	}
 	i.window.items.Add(-1)
-	i.window.bytes.Add(-int64(len(value.GetInline())))
+	i.window.bytes.Add(-int64(windowCost(value)))
 	return nil
 }
 

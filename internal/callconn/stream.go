@@ -3,22 +3,28 @@ package callconn
 import (
 	"context"
 
+	"github.com/troupe-runtime/troupe/internal/limits"
 	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
 
-// How far a stream may run ahead of its reader. A large value costs no inline bytes, so the window stays narrow
-// until an item has shown that it will not fill the object store.
+// How far a stream may run ahead of its reader.
 const (
-	narrowWindowItems = 16
-	windowItems       = 4096
-	windowBytes       = 4 << 20
+	windowItems = 4096
+	windowBytes = 4 << 20
 )
+
+// windowCost is how much of a window's bytes an item takes. Objects count too, or they would fill the store.
+func windowCost(item *troupev1.Value) uint64 {
+	if hasObjects(item) {
+		return limits.InlineBytes
+	}
+	return uint64(len(item.GetInline()))
+}
 
 // A stream is the items that have arrived and have not been taken. Its call's lock guards it.
 type stream struct {
 	items   queue[Result]
 	arrived chan struct{}
-	wide    bool
 	// broken is why an item was lost, after which no other may be given out. Only the connection's reader uses it.
 	broken *troupev1.Failure
 
@@ -78,13 +84,9 @@ func (c *Call) takeItem() (Result, bool) {
 	}
 	taken := s.items.pop()
 	s.takenItems++
-	s.takenBytes += uint64(len(taken.Value.GetInline()))
+	s.takenBytes += windowCost(taken.Value)
 	var credit *troupev1.StreamWindow
-	if !s.wide && !hasObjects(taken.Value) {
-		s.wide = true
-		s.takenItems += windowItems - narrowWindowItems
-	}
-	if s.takenItems >= windowItems/2 || s.takenBytes >= windowBytes/2 || !s.wide {
+	if s.takenItems >= windowItems/2 || s.takenBytes >= windowBytes/2 {
 		credit = &troupev1.StreamWindow{Items: s.takenItems, Bytes: s.takenBytes}
 		s.takenItems, s.takenBytes = 0, 0
 	}

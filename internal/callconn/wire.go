@@ -164,7 +164,7 @@ func queueCall(conn *frame.Conn, id uint64, r *Request) (position uint64, err er
 	}
 	call := &troupev1.Call{Id: id, Method: r.Method, Arguments: r.Arguments, Keywords: r.Keywords}
 	if r.Stream {
-		call.Stream = &troupev1.StreamWindow{Items: narrowWindowItems, Bytes: windowBytes}
+		call.Stream = &troupev1.StreamWindow{Items: windowItems, Bytes: windowBytes}
 	}
 	return conn.Queue(frame.Message(&troupev1.CallFrame{Kind: &troupev1.CallFrame_Call{Call: call}}))
 }

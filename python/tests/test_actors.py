@@ -213,6 +213,11 @@ def test_a_generator_streams_past_its_window_and_ends_with_its_error(probe):
         get(error)
 
 
+def test_a_generator_of_large_values_streams_past_its_window(probe):
+    stream = probe.each.remote(lambda: (bytes(300 << 10) for _ in range(300)))
+    assert sum(len(get(item)) for item in stream) == 300 * (300 << 10)
+
+
 def test_cancel_stops_an_endless_generator(probe):
     stream = probe.each.remote(lambda: iter(int, 1))
     next(stream)

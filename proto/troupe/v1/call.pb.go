@@ -487,7 +487,7 @@ type StreamWindow struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A number of items.
 	Items uint32 `protobuf:"varint,1,opt,name=items,proto3" json:"items,omitempty"`
-	// A number of inline bytes.
+	// A number of inline bytes. An item that has `object` or `contains` counts as 256 KiB, so that few of those wait.
 	Bytes         uint64 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from troupe._limits import INLINE_BYTES
 from troupe.v1 import value_pb2
 
 if TYPE_CHECKING:
@@ -36,6 +37,10 @@ class Packed:
         self.data = data
         self.stored = stored
         self.contains = contains
+
+    def window_cost(self) -> int:
+        """Return how much of a stream's window it takes. Objects count too, or they would fill the store."""
+        return INLINE_BYTES if self.stored or self.contains else len(self.data)
 
     def write(self, value: value_pb2.Value) -> None:
         value.encoding = self.encoding

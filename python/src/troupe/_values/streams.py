@@ -7,7 +7,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from troupe._values.packed import NOTHING, Packed
+from troupe._limits import INLINE_BYTES
+from troupe._values.packed import Packed
 from troupe._values.refs import ObjectRef, until_called
 from troupe.v1.value_pb2 import Failure
 
@@ -80,7 +81,8 @@ class Stream:
 
     def _give_credit(self, item: Packed | Failure | None) -> None:
         self._owed_items += 1
-        self._owed_bytes += len((item if type(item) is Packed else NOTHING).data)
+        # An item that failed is one whose objects could not be held.
+        self._owed_bytes += item.window_cost() if type(item) is Packed else INLINE_BYTES
         if 2 * self._owed_items >= self.window or 2 * self._owed_bytes >= WINDOW_BYTES:
             if self.call.link is not None:
                 self.call.link.give_credit(self.call, self._owed_items, self._owed_bytes)

@@ -96,7 +96,7 @@ class Peer:
 
     def send_item(self, request: Request, value: Packed) -> None:
         request.items_allowed -= 1
-        request.bytes_allowed -= len(value.data)
+        request.bytes_allowed -= value.window_cost()
         frame = CallFrame()
         item = frame.item
         item.id = request.id
