@@ -93,7 +93,7 @@ func (s *Scheduler) TryGang(g Gang) ([]Slot, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !s.place(r) {
+	if placed, _ := s.place(r); !placed {
 		return nil, ErrNoRoom
 	}
 	s.accept(r, true)

@@ -66,10 +66,18 @@ func (a *attempt) fillInTurn() {
 		}
 		b := new(a.emptyBin(n))
 		left, done := b.left(), 0
+		missed := left // bounds the shares worth trying, since a miss on the devices takes a search
 		for i := range todo {
-			if t := &todo[i]; within(&t.size, &left) {
+			if t := &todo[i]; covered(&t.size, &left) && t.admits(n) {
 				a.put(b, t.shape, a.capacity(b, t.shape, a.rest[t.id]))
-				if left = b.left(); a.rest[t.id] == 0 {
+				if a.rest[t.id] > 0 && t.cut.fraction > 0 {
+					missed[sumShare] = t.cut.fraction * 3 / 4
+				} else if a.rest[t.id] > 0 && t.cut.bytes > 0 {
+					missed[sumBytes] = t.cut.bytes * 3 / 4
+				}
+				left = b.left()
+				left[sumShare], left[sumBytes] = min(left[sumShare], missed[sumShare]), min(left[sumBytes], missed[sumBytes])
+				if a.rest[t.id] == 0 {
 					copy(todo[done+1:], todo[done:i]) // What is placed is mostly at the front, so little moves.
 					done++
 				}
@@ -82,7 +90,7 @@ func (a *attempt) fillInTurn() {
 	a.prune()
 }
 
-func within(size, left *[additive]int64) bool {
+func covered(size, left *[additive]int64) bool {
 	return size[sumWhole] <= left[sumWhole] && size[sumShare] <= left[sumShare] && size[sumCPU] <= left[sumCPU] &&
 		size[sumMemory] <= left[sumMemory] && size[sumBytes] <= left[sumBytes]
 }

@@ -180,6 +180,15 @@ func TestAnExhaustedSearchIsWaitingAndSaysSo(t *testing.T) {
 	if reason := s.Reason("g"); s.State("g") != Waiting || reason.Cause != CauseSearchLimit {
 		t.Errorf("it is %v: %+v", s.State("g"), reason)
 	}
+
+	// It is not searched for at every change, and not forgotten either.
+	must(t, s.AddNode(Node{Name: "spare", CPU: 100 * One}))
+	if changes, wake := s.Step(1); len(changes) > 0 || wake != searchPause {
+		t.Fatalf("got %v, and a wake at %d", changes, wake)
+	}
+	if s.Step(searchPause); s.State("g") != Placed {
+		t.Error(s.Reason("g").Text)
+	}
 }
 
 func TestCheckCatchesPlantedFaults(t *testing.T) {

@@ -15,6 +15,7 @@ type queue struct {
 	runnable   heap[*request, byRunOrder]
 	underPeak  [dimensions]parking // until one node has this much
 	underSum   [additive]parking   // until all nodes together have this much
+	cooling    parking             // until this time
 	timers     heap[*class, byTurnTime]
 	reshaped   []*arena // whose classes must all be judged again
 	contested  []*arena // where a reservation may be due
@@ -72,6 +73,7 @@ type class struct {
 	parked    *parking // nil while its first member is runnable
 	threshold int64
 	inParking int
+	notBefore Time // freed room does not wake it sooner
 
 	turn
 	reasons [2]cachedReason // of the first member, and of the others
@@ -97,6 +99,7 @@ func (byThreshold) position(c *class) *int    { return &c.inParking }
 // nothing to do. A group's Change to Placed comes before those of the gangs in it.
 func (s *Scheduler) Step(now Time) (changes []Change, wake Time) {
 	s.now = now
+	s.wakeUpTo(&s.cooling, int64(now))
 	s.rouse()
 	s.passTime()
 	for again := true; again; again = len(s.freed) > 0 {
@@ -150,6 +153,9 @@ func (s *Scheduler) dequeue(r *request) {
 	}
 }
 
+// searchPause keeps a request whose search ran out from costing a whole search each time that anything ends.
+const searchPause = Second
+
 // try places r, or leaves it parked.
 func (s *Scheduler) try(r *request) bool {
 	if r.class == nil && len(r.arena.classes) > 0 {
@@ -158,9 +164,13 @@ func (s *Scheduler) try(r *request) bool {
 			return false
 		}
 	}
-	if r.live < len(r.held) && !s.place(r) {
-		s.wait(r)
-		return false
+	if r.live < len(r.held) {
+		if placed, proved := s.place(r); !placed {
+			if s.wait(r); !proved {
+				r.class.notBefore = s.now + searchPause
+			}
+			return false
+		}
 	}
 	if c := r.class; c != nil {
 		s.wake(c)
@@ -337,7 +347,13 @@ func (s *Scheduler) rouseForNodes(freed []*pool) {
 		}
 	}
 	for _, c := range helped {
-		s.wake(c)
+		if c.notBefore <= s.now {
+			s.wake(c)
+			continue
+		}
+		s.unpark(c)
+		c.parked, c.threshold = &s.cooling, int64(c.notBefore)
+		c.parked.add(c)
 	}
 }
 

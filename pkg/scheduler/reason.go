@@ -35,7 +35,11 @@ func (s *Scheduler) explain(r *request) Reason {
 	if r.live == len(r.held) {
 		return queued
 	}
-	if s.judge(r) == Infeasible {
+	state := r.state
+	if r.class == nil || r.class.judged != r.arena.epoch {
+		state = s.judge(r)
+	}
+	if state == Infeasible {
 		return s.diagnose(r, installed)
 	}
 	switch fit, proved := s.fit(r, view{horizon: unheld}); {
@@ -133,7 +137,7 @@ func (s shortage) has(h horizon) string {
 	default:
 		text += " on any one device"
 	}
-	if quantity(s.resource, s.have) == quantity(s.resource, s.need) { // sizes are shown rounded
+	if s.have < s.need && quantity(s.resource, s.have) == quantity(s.resource, s.need) { // sizes are shown rounded
 		text += fmt.Sprintf(" (%s too little)", formatBytes(s.need-s.have))
 	}
 	return text

@@ -306,8 +306,12 @@ func (d *diagnosis) noNodeHas(bins []*bin, w *want, bundle int, who string) Reas
 	}
 	reason := short.reason(bundle, "%s needs %s", who, quantity(short.resource, short.need))
 	if !slices.ContainsFunc(d.nodes, func(n *node) bool { return n.has(short.resource) > 0 }) {
+		if short.resource == GPUMemory {
+			reason.Text += ", and no node has a GPU of known size"
+			return reason
+		}
 		reason.Text += ", and no node has any"
-		if slices.Contains([]string{CPU, GPU, Memory, GPUMemory}, short.resource) {
+		if slices.Contains([]string{CPU, GPU, Memory}, short.resource) {
 			return reason
 		}
 		var known []string

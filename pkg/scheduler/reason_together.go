@@ -9,7 +9,11 @@ import (
 func (d *diagnosis) together() Reason {
 	return firstReason(d.noOneNode, d.shortInSum, d.fewPlaces, func() Reason {
 		reason := Reason{Cause: CauseFragmented, Bundle: NoBundle, Resource: d.mainResource(d.shapes...)}
-		reason.Text = fmt.Sprintf("there is enough in sum, but no way to divide its %ss among the nodes and devices under %v", d.item(), d.strategy)
+		reason.Text = fmt.Sprintf("there is no way to divide its %ss among the nodes and devices under %v", d.item(), d.strategy)
+		if sum, _ := d.inSum(reason.Resource); sum.need > 0 {
+			reason.Need, reason.Have = units(sum.resource, sum.need), units(sum.resource, sum.have)
+			reason.Text = fmt.Sprintf("it needs %s in all and the nodes have %s, but %s", quantity(sum.resource, sum.need), sum.has(d.view.horizon), reason.Text)
+		}
 		return d.s.blame(reason, d.view, d.pools(d.shapes...)...)
 	})
 }
@@ -33,19 +37,27 @@ func (d *diagnosis) noOneNode() Reason {
 	return d.noNodeHas(bins, all, NoBundle, "under strict_pack it")
 }
 
+// inSum adds up what is asked of a resource, and what the nodes open to those who ask have of it.
+func (d *diagnosis) inSum(resource string) (sum shortage, bins []*bin) {
+	var askers []*shape
+	for _, sh := range d.shapes {
+		if each := sh.amount(resource); each > 0 {
+			sum.need, askers = sum.need+each*int64(len(sh.indices)), append(askers, sh)
+		}
+	}
+	if askers != nil {
+		bins = d.open(askers...)
+	}
+	for _, b := range bins {
+		sum.have += b.room.amount(resource)
+	}
+	sum.resource = resource
+	return sum, bins
+}
+
 func (d *diagnosis) shortInSum() Reason {
 	for _, resource := range d.resources() {
-		short := shortage{resource: resource}
-		var askers []*shape
-		for _, sh := range d.shapes {
-			if each := sh.amount(resource); each > 0 {
-				short.need, askers = short.need+each*int64(len(sh.indices)), append(askers, sh)
-			}
-		}
-		bins := d.open(askers...)
-		for _, b := range bins {
-			short.have += b.room.amount(resource)
-		}
+		short, bins := d.inSum(resource)
 		if short.have >= short.need {
 			continue
 		}
@@ -55,7 +67,7 @@ func (d *diagnosis) shortInSum() Reason {
 		}
 		reason := short.reason(d.firstLeftOut(resource, short.have), "it needs %s in all, and %s have %s",
 			quantity(resource, short.need), which, short.has(d.view.horizon))
-		return d.s.blame(reason, d.view, d.pools(askers...)...)
+		return d.s.blame(reason, d.view, d.poolsOf(bins)...)
 	}
 	return Reason{}
 }

@@ -118,8 +118,12 @@ func (s *Scheduler) nextWake() (wake Time) {
 	if s.timers.Len() > 0 {
 		wake = s.timers.first().at
 	}
-	if soon := s.now + reserveAgain; len(s.contested) > 0 && (wake == 0 || soon < wake) {
-		wake = soon
+	by := func(t Time) { wake = min(cmp.Or(wake, t), t) }
+	if s.cooling.Len() > 0 {
+		by(Time(s.cooling.first().threshold))
+	}
+	if len(s.contested) > 0 {
+		by(s.now + reserveAgain)
 	}
 	return wake
 }

@@ -102,17 +102,6 @@ type Resources struct {
 	Custom    map[string]Amount
 }
 
-// NewResources converts amounts by name, as [Resources.Set] does, and validates the result.
-func NewResources(amounts map[string]float64) (Resources, error) {
-	var r Resources
-	for _, name := range slices.Sorted(maps.Keys(amounts)) {
-		if err := r.Set(name, amounts[name]); err != nil {
-			return Resources{}, err
-		}
-	}
-	return r, r.Validate()
-}
-
 // CanonicalName returns a built-in resource's name in lower case, and any other name unchanged.
 func CanonicalName(name string) string {
 	for _, builtin := range [...]string{CPU, GPU, Memory, GPUMemory} {
@@ -242,18 +231,6 @@ func (r Resources) IsZero() bool {
 		}
 	}
 	return r.CPU == 0 && r.GPU == 0 && r.Memory == 0 && r.GPUMemory == 0
-}
-
-// Map returns the amounts that are not zero, in the form that [NewResources] takes.
-func (r Resources) Map() map[string]float64 {
-	m := map[string]float64{
-		CPU: r.CPU.Float(), GPU: r.GPU.Float(), Memory: float64(r.Memory), GPUMemory: float64(r.GPUMemory),
-	}
-	for name, a := range r.Custom {
-		m[name] = a.Float()
-	}
-	maps.DeleteFunc(m, func(_ string, v float64) bool { return v == 0 })
-	return m
 }
 
 // String lists the amounts, as in "2 GPUs, 4 CPUs, 16 GiB of memory".

@@ -21,10 +21,19 @@ func TestDecimalsStayExactAndEqualSharesAlwaysFit(t *testing.T) {
 	}
 }
 
+func newResources(amounts map[string]float64) (r Resources, err error) {
+	for name, v := range amounts {
+		if err := r.Set(name, v); err != nil {
+			return r, err
+		}
+	}
+	return r, r.Validate()
+}
+
 func TestResourcesFoldBuiltInNamesOnly(t *testing.T) {
-	got, err := NewResources(map[string]float64{"CPU": 2, "Gpu": 0.5, "MEMORY": 1 << 30, "NIC": 1, "nic": 0})
+	got, err := newResources(map[string]float64{"CPU": 2, "Gpu": 0.5, "MEMORY": 1 << 30, "NIC": 1, "nic": 0})
 	must(t, err)
-	if diff := cmp.Diff(map[string]float64{CPU: 2, GPU: 0.5, Memory: 1 << 30, "NIC": 1}, got.Map()); diff != "" {
+	if diff := cmp.Diff(Resources{CPU: 2 * One, GPU: One / 2, Memory: 1 << 30, Custom: map[string]Amount{"NIC": One}}, got); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -43,7 +52,7 @@ func TestBadAmountsSayWhatToChange(t *testing.T) {
 		"cpu: given twice":             {"cpu": 1, "CPU": 1},
 		"over the limit of 256":        {strings.Repeat("x", 257): 1},
 	} {
-		_, err := NewResources(amounts)
+		_, err := newResources(amounts)
 		wantError(t, err, want)
 	}
 }

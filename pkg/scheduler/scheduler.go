@@ -138,13 +138,13 @@ func (s *Scheduler) vet(r *request, waitForNodes bool) error {
 	return nil
 }
 
-// place gives r its room now, if there is some that it may take.
-func (s *Scheduler) place(r *request) bool {
-	fit, _ := s.fit(r, r.present())
+// place gives r its room now, if there is some that it may take. If not, proved says whether that is certain.
+func (s *Scheduler) place(r *request) (placed, proved bool) {
+	fit, proved := s.fit(r, r.present())
 	var gpus []gpu
 	for _, l := range fit {
 		if gpus = append(gpus[:0], l.room.gpus...); !seatDevices(gpus, l.seats) {
-			return false
+			return false, false
 		}
 	}
 	for _, l := range fit {
@@ -154,7 +154,7 @@ func (s *Scheduler) place(r *request) bool {
 			s.take(&holdings[i])
 		}
 	}
-	return fit != nil
+	return fit != nil, proved
 }
 
 // restore gives r's bundle or rank exactly these devices of p, if p still has room.
