@@ -44,7 +44,8 @@ A FILE of - is standard input. The exit status is 1 unless every group is placed
 			if asJSON {
 				err = result.WriteJSON(a.stdout)
 			} else {
-				err = result.Draw(a.stdout)
+				columns, _ := a.stdout.Size()
+				err = result.Draw(a.stdout, columns)
 			}
 			if err == nil && !result.AllPlaced() {
 				return errors.New("not every group is placed")

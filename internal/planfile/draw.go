@@ -1,26 +1,29 @@
 package planfile
 
 import (
-	"bytes"
+	"bufio"
 	"cmp"
 	"fmt"
 	"io"
 	"iter"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
+	"github.com/rivo/uniseg"
 
 	"github.com/troupe-runtime/troupe/pkg/scheduler"
 )
 
 // Draw writes a picture of the nodes and who holds their GPUs, and then each group's bundles or reason.
-func (r *Result) Draw(w io.Writer) error {
-	var out bytes.Buffer
-	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+// It breaks lines to stay within columns, unless that is 0.
+func (r *Result) Draw(w io.Writer, columns int) error {
+	var drawn strings.Builder
+	table := tabwriter.NewWriter(&drawn, 0, 0, 2, ' ', 0)
 	r.drawNodes(table)
 	for i, g := range r.groups {
 		fmt.Fprintf(table, "\n%s  %s: %v", letter(i), printable(g.Name), g.state)
@@ -33,8 +36,36 @@ func (r *Result) Draw(w io.Writer) error {
 	if err := table.Flush(); err != nil {
 		return err
 	}
-	_, err := out.WriteTo(w)
-	return err
+	out, lines := bufio.NewWriter(w), strings.SplitAfter(drawn.String(), "\n")
+	indent := strings.Index(lines[0], "GPUS") // Boxes go on under the others, if that leaves them room.
+	for _, line := range lines {
+		if line == "\n" || indent > columns*2/3 {
+			indent = len("   ")
+		}
+		_, _ = out.WriteString(wrap(line, columns, indent)) // Flush reports a failure.
+	}
+	return out.Flush()
+}
+
+// piece matches a GPU's box or a word, with the spaces before it.
+var piece = regexp.MustCompile(` *(?:\[[^\]]*\]|[^ ]+)`)
+
+// wrap breaks a line between pieces, and indents what goes on below.
+func wrap(line string, columns, indent int) string {
+	if columns == 0 || len(line) <= columns {
+		return line
+	}
+	var b strings.Builder
+	used := 0
+	for _, p := range piece.FindAllString(strings.TrimSuffix(line, "\n"), -1) {
+		if used > 0 && used+uniseg.StringWidth(p) > columns {
+			b.WriteString("\n")
+			p, used = strings.Repeat(" ", indent)+strings.TrimLeft(p, " "), 0
+		}
+		b.WriteString(p)
+		used += uniseg.StringWidth(p)
+	}
+	return b.String() + "\n"
 }
 
 // letter names groups A to Z, then AA, AB and so on.
@@ -94,6 +125,9 @@ func usage(n scheduler.NodeStatus) string {
 	return cmp.Or(strings.Join(parts, ", "), "-")
 }
 
+// maxLetters keeps the box of a much shared device narrow.
+const maxLetters = 5
+
 // gpuCells draws a box a device: the letters of its holders, and how much they hold if not all.
 func gpuCells(gpus []scheduler.DeviceStatus) string {
 	if len(gpus) == 0 {
@@ -106,7 +140,10 @@ func gpuCells(gpus []scheduler.DeviceStatus) string {
 			group, _ := strconv.Atoi(h.ID)
 			letters = append(letters, letter(group))
 		}
-		cell := strings.Join(slices.Compact(letters), "+")
+		if letters = slices.Compact(letters); len(letters) > maxLetters {
+			letters = append(letters[:maxLetters-1], fmt.Sprint(len(letters)-maxLetters+1, " more"))
+		}
+		cell := strings.Join(letters, "+")
 		if cell == "" {
 			cell = " "
 		} else if d.Free > 0 {

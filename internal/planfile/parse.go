@@ -28,7 +28,7 @@ func Parse(r io.Reader) (*Plan, error) {
 	if len(data) > maxFileBytes {
 		return nil, errTooLarge
 	}
-	root, err := onlyDocument(data)
+	root, err := onlyDocument(asYAML(data))
 	if err != nil {
 		return nil, err
 	}
@@ -207,9 +207,10 @@ func (p *parser) group(n *yaml.Node) error {
 		case err != nil:
 		case key == "name":
 			g.Name, err = text, claimName(p.groupLines, "group", text, value.Line)
+		case text == "": // the same as leaving it out
 		case key == "strategy":
 			g.Strategy, err = scheduler.ParseStrategy(text)
-		case text != "":
+		default:
 			g.Within, err = text, prefix(key, checkName(text))
 		}
 		return err
@@ -236,7 +237,7 @@ func (p *parser) bundle(n *yaml.Node) (Bundle, error) {
 			return p.table(key, value, func(name, text string) error { return setResource(&b.Resources, name, text) })
 		}
 		text, err := p.scalar(key, value)
-		if err != nil {
+		if err != nil || key == "node" && text == "" {
 			return err
 		}
 		return b.set(key, text)

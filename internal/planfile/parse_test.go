@@ -28,6 +28,7 @@ groups:
 		"sizes":                      swap("80GiB", "80 gib", "80000000000", "80GB"),
 		"built-ins as resources":     swap("gpu: 0.5", "resources: {GPU: .5}"),
 		"anchors and merges":         swap("{gpu: 0.5, count: 2}", "{<<: [&half {<<: *half, gpu: 0.5, count: 9}, *half], count: 2, labels: , node: null}"),
+		"empty for left out":         swap("gpu: 0.5", `node: "", gpu: 0.5`, "name: g,", `name: g, within: "",`),
 		"JSON with tabs": "{\n\t\"nodes\": [{\"name\":\"n\",\"count\":2,\"cpu\":8,\"gpu\":4,\"gpu_memory\":\"80GiB\",\"memory\":8e10,\"labels\":{\"rack\":\"1\"}}],\n" +
 			"\t\"groups\": [{\"name\":\"g\",\"strategy\":\"strict_pack\",\"bundles\":[{\"gpu\":0.5,\"count\":2}]}]\n}",
 	} {
@@ -35,6 +36,13 @@ groups:
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("%s: %v\n%s", name, err, diff)
 		}
+	}
+}
+
+func TestJSONThatIsNotYAMLIsReadToo(t *testing.T) {
+	plan := must(Parse(strings.NewReader("\t" + `{"nodes": [{"name": "a\/\ud83d\ude00\\/\"\u00e9\t"}]}` + "\n\t\n")))(t)
+	if got, want := plan.Nodes[0].Name, "a/😀\\/\"é\t"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
@@ -71,6 +79,7 @@ func TestBadPlansAreRefusedWithTheLineAndCause(t *testing.T) {
 		"nodes: [{name: a-2},\n {name: a, count: 2}]": `line 2: the node name "a-2" is repeated: line 1 has it too`,
 
 		bundle("gpus: 1"):                 `line 3: unknown key "gpus": did you mean "gpu"?`,
+		bundle("gpu:1"):                   `line 3: unknown key "gpu:1": write a colon and a space after gpu`,
 		bundle("gpu: 1.5"):                "line 3: gpu: 1.5 is neither whole nor a fraction of one device: ask for 1 or 2",
 		bundle("gpu: -1"):                 "line 3: gpu: -1 is negative",
 		bundle("gpu: NaN"):                "line 3: gpu: NaN is not an amount",
@@ -85,6 +94,7 @@ func TestBadPlansAreRefusedWithTheLineAndCause(t *testing.T) {
 		bundle("labels: {rack: in(a,b)}"): "line 3: b) has no value: give one after the colon and a space, and quote any that has a comma",
 		bundle("labels: {rack: in(a}"):    `line 3: label "rack": cannot read "in(a"`,
 
+		bundle("cpu: 1") + "\n\n  - name: h\n   bundles: []\n# end\n": "line 6: did not find expected '-' indicator: check the indentation",
 		"groups:\n  - {name: g}":                     `line 2: group "g" is empty`,
 		"groups:\n  - {bundles: [{cpu: 1}]}":         "line 2: a group needs a name",
 		"groups:\n  - name: g\n    strategy: packed": `line 3: unknown strategy "packed"`,
@@ -171,7 +181,7 @@ func FuzzParse(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if plan, err := Parse(strings.NewReader(text)); err == nil {
-			must(0, must(plan.Run())(t).Draw(&strings.Builder{}))(t)
+			must(0, must(plan.Run())(t).Draw(&strings.Builder{}, 20))(t)
 		}
 	})
 }

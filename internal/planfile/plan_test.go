@@ -39,13 +39,31 @@ func forEachCase(t *testing.T, test func(t *testing.T, path string, plan *Plan))
 func TestEachPlanDrawsAsExpected(t *testing.T) {
 	forEachCase(t, func(t *testing.T, path string, plan *Plan) {
 		var got bytes.Buffer
-		must(0, must(plan.Run())(t).Draw(&got))(t)
+		must(0, must(plan.Run())(t).Draw(&got, 0))(t)
 		path = strings.TrimSuffix(path, ".yaml") + ".out"
 		if *update {
 			must(0, os.WriteFile(path, got.Bytes(), 0o644))(t)
 		}
 		if diff := cmp.Diff(string(must(os.ReadFile(path))(t)), got.String()); diff != "" {
 			t.Errorf("-want +got:\n%s", diff)
+		}
+	})
+}
+
+func TestADrawingFitsItsColumnsAndLosesNothing(t *testing.T) {
+	forEachCase(t, func(t *testing.T, _ string, plan *Plan) {
+		const columns = 44
+		var wide, narrow strings.Builder
+		result := must(plan.Run())(t)
+		must(0, result.Draw(&wide, 0))(t)
+		must(0, result.Draw(&narrow, columns))(t)
+		for line := range strings.Lines(narrow.String()) {
+			if len(line) > columns+1 || strings.Count(line, "[") != strings.Count(line, "]") {
+				t.Errorf("too wide, or broken inside a box: %q", line)
+			}
+		}
+		if ink := strings.NewReplacer(" ", "", "\n", "").Replace; ink(wide.String()) != ink(narrow.String()) {
+			t.Errorf("it differs:\n%s", &narrow)
 		}
 	})
 }
@@ -104,7 +122,7 @@ groups:
   - {name: b, within: "\e", bundles: [{resources: {"\e": 1}, labels: {"\e": "\e"}}]}
   - {name: c, bundles: [{labels: {"\e": "\e\e\e"}}]}`)))(t)
 	var out strings.Builder
-	must(0, must(plan.Run())(t).Draw(&out))(t)
+	must(0, must(plan.Run())(t).Draw(&out, 0))(t)
 	if strings.Contains(out.String(), "\x1b") {
 		t.Errorf("an escape got through: %q", out.String())
 	}

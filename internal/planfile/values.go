@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -18,10 +19,11 @@ func foldKey(key string) string {
 }
 
 func unknownKey(key string, known []string) error {
-	if len(key) <= scheduler.MaxName {
-		if nearest := scheduler.Nearest(key, known); nearest != "" {
-			return fmt.Errorf("unknown key %q: did you mean %q?", key, nearest)
-		}
+	if at := strings.IndexAny(key, ":="); at > 0 && slices.Contains(known, key[:at]) {
+		return fmt.Errorf("unknown key %.64q: write a colon and a space after %s", key, key[:at])
+	}
+	if nearest := scheduler.Nearest(key, known); nearest != "" {
+		return fmt.Errorf("unknown key %q: did you mean %q?", key, nearest)
 	}
 	return fmt.Errorf("unknown key %.64q: the keys here are %s", key, strings.Join(known, ", "))
 }
