@@ -2,6 +2,7 @@
 
 from troupe._cluster import get_node_ip_address, lease_ports, list_named_actors
 from troupe.util import scheduling_strategies
+from troupe.util.actor_pool import ActorPool
 from troupe.util.placement_group import (
     CALLER_NODE,
     get_current_placement_group,
@@ -13,6 +14,7 @@ from troupe.util.placement_group import (
 
 __all__ = [
     "CALLER_NODE",
+    "ActorPool",
     "get_current_placement_group",
     "get_node_ip_address",
     "get_placement_group",

@@ -1,0 +1,92 @@
+"""Deals work out to whichever of several actors is free."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from troupe import _waiting
+from troupe._values.refs import ObjectRef
+
+__all__ = ["ActorPool"]
+
+_Start = Callable[[Any, Any], ObjectRef[Any]]
+
+
+class ActorPool:
+    """Gives each actor one call at a time. An actor is free again once its result has been taken."""
+
+    def __init__(self, actors: Iterable[Any]) -> None:
+        self._idle = list(actors)
+        self._busy: dict[ObjectRef[Any], Any] = {}  # In order of submission.
+        self._queued: deque[tuple[_Start, Any]] = deque()
+
+    def map(self, fn: _Start, values: Iterable[Any]) -> Iterator[Any]:
+        """Submit each value, and yield the results in that order. Results that were not taken before are dropped."""
+        return self._map(fn, values, self.get_next)
+
+    def map_unordered(self, fn: _Start, values: Iterable[Any]) -> Iterator[Any]:
+        """Like `map`, but yield the results as they come."""
+        return self._map(fn, values, self.get_next_unordered)
+
+    def submit(self, fn: _Start, value: Any) -> None:
+        """Call `fn(actor, value)`, which returns a ref, as soon as an actor is free."""
+        if self._idle:
+            ref = fn(self._idle[-1], value)
+            self._busy[ref] = self._idle.pop()
+        else:
+            self._queued.append((fn, value))
+
+    def has_next(self) -> bool:
+        """Report whether a result is still to be taken."""
+        return bool(self._busy)
+
+    def get_next(self, timeout: float | None = None, ignore_if_timedout: bool = False) -> Any:
+        """Return the oldest call's result, or raise TimeoutError. With ignore_if_timedout, a late call is dropped."""
+        return self._take(list(self._busy)[:1], timeout, ignore_if_timedout)
+
+    def get_next_unordered(self, timeout: float | None = None, ignore_if_timedout: bool = False) -> Any:
+        """Like `get_next`, but return whichever result comes first."""
+        return self._take(list(self._busy), timeout, ignore_if_timedout)
+
+    def has_free(self) -> bool:
+        """Report whether an actor is idle."""
+        return bool(self._idle)
+
+    def pop_idle(self) -> Any:
+        """Take an idle actor out of the pool, or return None."""
+        return self._idle.pop() if self._idle else None
+
+    def push(self, actor: Any) -> None:
+        """Add an actor to the pool."""
+        if actor in self._idle or actor in self._busy.values():
+            raise ValueError(f"{actor!r} is in the pool already")
+        self._employ(actor)
+
+    def _map(self, fn: _Start, values: Iterable[Any], take: Callable[[], Any]) -> Iterator[Any]:
+        while self._busy:
+            self._employ(self._busy.pop(next(iter(self._busy))))
+        for value in values:
+            self.submit(fn, value)
+
+        def results() -> Iterator[Any]:
+            while self._busy:
+                yield take()
+
+        return results()
+
+    def _take(self, refs: list[ObjectRef[Any]], timeout: float | None, drop_if_late: bool) -> Any:
+        if not refs:
+            raise StopIteration("the pool has no result to take")
+        ready, _ = _waiting.wait(refs, timeout=timeout)
+        if ready or drop_if_late:
+            self._employ(self._busy.pop((ready or refs)[0]))
+        if not ready:
+            raise TimeoutError(f"no result after {timeout} s")
+        return _waiting.get(ready[0])
+
+    def _employ(self, actor: Any) -> None:
+        self._idle.append(actor)
+        if self._queued:
+            self.submit(*self._queued.popleft())
