@@ -1,11 +1,12 @@
 import asyncio
+import dataclasses
 import os
 import signal
 import sys
 import threading
 
 import pytest
-from support import TIMEOUT, Probe, eventually, get, hold, is_running, raise_
+from support import TIMEOUT, Probe, eventually, get, hold, is_running, raise_, run
 
 import troupe
 from troupe import exceptions
@@ -297,3 +298,96 @@ def test_a_sender_that_is_too_far_ahead_is_slowed(tmp_path):
 def test_output_reaches_the_driver(probe, capfd):
     get(probe.run.remote(print, "from afar"))
     eventually(lambda: "node=node-1) from afar" in capfd.readouterr().out)
+
+
+@troupe.remote
+class Signal:
+    def __init__(self):
+        self.event = asyncio.Event()
+
+    async def wait(self):
+        await self.event.wait()
+        return "sent"
+
+    async def send(self):
+        self.event.set()
+
+    async def echo(self, value):
+        return value
+
+
+def test_calls_to_a_concurrent_actor_overtake_one_that_waits_for_an_argument():
+    creators = Signal.options(name="signal").remote()
+    found = troupe.get_actor("signal")
+    echoes = [actor.echo.remote(actor.wait.remote()) for actor in (creators, found)]
+    found.send.remote()
+    assert get(echoes) == ["sent", "sent"]
+
+
+def test_a_call_that_stands_aside_fails_with_its_actor():
+    silent, doomed = Signal.remote(), Signal.remote()
+    echo = doomed.echo.remote(silent.wait.remote())
+    troupe.kill(doomed)
+    with pytest.raises(exceptions.ActorDiedError):
+        get(echo)
+    troupe.kill(silent)
+
+
+@pytest.mark.parametrize(("overtakes", "notes"), [(None, ["sent", "later"]), (True, ["later", "sent"])])
+def test_a_plain_actor_keeps_its_order_unless_told_otherwise(overtakes, notes):
+    source, actor = Signal.remote(), Probe.options(allow_out_of_order_execution=overtakes).remote()
+    noted = [actor.note.remote(source.wait.remote()), actor.note.remote("later")]
+    source.send.remote()
+    get(noted)
+    assert get(actor.read.remote()) == notes
+
+
+def test_an_actor_leaves_its_resources_to_the_task_behind_its_argument(probe):
+    slot = {"resources": {"slot": 1}}
+    loaded = run.options(**slot).remote(str.upper, run.remote(str, "weights"))
+    assert get(Probe.options(**slot).remote(probe.echo.remote(loaded)).read.remote()) == ["WEIGHTS"]
+
+
+def test_an_attribute_does_not_hide_the_method_of_its_name():
+    class Base:
+        @staticmethod
+        def double(n):
+            return 2 * n
+
+        @classmethod
+        def name(cls):
+            return cls.__name__
+
+    @troupe.remote
+    class Counter(Base):
+        def __init__(self):
+            self.count = 3
+
+        def count(self):
+            return self.count
+
+    counter = Counter.remote()
+    assert get([counter.count.remote(), counter.double.remote(2), counter.name.remote()]) == [3, 4, "Counter"]
+
+
+def test_inheriting_from_an_actor_class_says_what_to_do():
+    with pytest.raises(TypeError, match="Inherit from the plain class"):
+
+        class Child(Probe):
+            pass
+
+
+def test_errors_with_odd_constructors_arrive_as_they_were(probe):
+    class Worded(Exception):
+        def __init__(self, code):
+            super().__init__(f"code {code}")
+
+    @dataclasses.dataclass(frozen=True)
+    class Frozen(Exception):
+        code: int
+
+    with pytest.raises(Worded) as worded:
+        get(probe.run.remote(lambda: raise_(Worded(5))))
+    with pytest.raises(Frozen) as frozen:
+        get(probe.run.remote(lambda: raise_(Frozen(5))))
+    assert worded.value.args == ("code 5",) and frozen.value.code == 5

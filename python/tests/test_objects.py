@@ -81,3 +81,20 @@ def test_arguments_may_add_up_to_more_than_a_frame(probe):
 def test_a_value_may_hold_more_refs_than_a_frame(probe):
     refs = get(probe.run.remote(lambda: [troupe.put(n) for n in range(2500)]))
     assert get(refs) == list(range(2500))
+
+
+@pytest.mark.parametrize("size", [1, 1 << 20])
+def test_a_ready_value_needs_no_time(probe, size):
+    ref = troupe.put(bytes(size))
+    assert len(troupe.get(ref, timeout=0)) == size
+    assert get(probe.run.remote(lambda refs: len(troupe.get(refs[0], timeout=0)), [ref])) == size
+    assert get(probe.run.remote(lambda refs: len(troupe.get(refs, timeout=0)[0]), [ref])) == size
+
+
+@pytest.mark.parametrize("wanted", range(1, 7))
+def test_wait_gives_the_first_ready_refs_in_order(wanted):
+    runtime = _current.runtime()
+    refs = [troupe.put(n) if n % 3 else troupe.ObjectRef(runtime, runtime.new_object_id()) for n in range(6)]
+    ready, rest = troupe.wait(refs, num_returns=wanted, timeout=None if wanted <= 4 else 0)
+    assert get(ready) == [1, 2, 4, 5][:wanted]
+    assert rest == [ref for ref in refs if ref not in ready]

@@ -175,3 +175,22 @@ def test_a_directory_that_an_installed_package_adds_to_the_path_shadows_nothing_
         print(get(troupe.remote(lambda: __import__("colorsys").ONE_SIXTH * 6).remote()))
         """
     assert run_program(source) == ["1.0"]
+
+
+def test_a_finalizer_at_exit_starts_no_cluster(run_program):
+    output = run_program("""
+        import gc
+
+        class Engine:
+            def __del__(self):
+                try:
+                    troupe.util.remove_placement_group(self.group)
+                except troupe.exceptions.RaySystemError as error:
+                    print(error)
+
+        engine = Engine()
+        engine.group, engine.cycle = troupe.util.placement_group([{"CPU": 1}]), engine
+        gc.set_threshold(1 << 30)
+        del engine
+    """)
+    assert output == ["the program is exiting, and its job has ended already"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
+import sys
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 from troupe import _current, _settings
 from troupe._launch import runtime_env as environments
 from troupe._runtime import Runtime
+from troupe.exceptions import RaySystemError
 from troupe.v1 import control_pb2 as control
 
 # Ray's options that tune what Troupe does not have, and change nothing that a program could notice.
@@ -128,6 +130,8 @@ def is_initialized() -> bool:
 
 
 def connect_by_default() -> Runtime:
+    if sys.is_finalizing():  # No thread can start any more, and the attempt would hang.
+        raise RaySystemError("the program is exiting, and its job has ended already")
     with _lock:
         init(ignore_reinit_error=True)
         assert _current.connected is not None

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import deque
 from collections.abc import Callable, Sequence
 from time import monotonic
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from troupe import _current
 from troupe._calls.call import Call, pack_arguments
 from troupe._values.packed import Packed
-from troupe._values.refs import ObjectRef
+from troupe._values.refs import ObjectRef, from_the_store
 from troupe._values.streams import ObjectRefGenerator
 from troupe.exceptions import GetTimeoutError
 from troupe.v1.value_pb2 import Failure
+
+if TYPE_CHECKING:
+    from troupe._runtime import Runtime
 
 T = TypeVar("T")
 W = TypeVar("W", bound=ObjectRef[Any] | ObjectRefGenerator)
@@ -32,7 +37,7 @@ def get(object_refs: Any, *, timeout: float | None = None) -> Any:
         ref = object_refs
         if ref._runtime.reactor.closed or (ref._source is None and ref._outcome is None):
             _follow(ref)
-        if ref._outcome is None and not ref._runtime.wait(lambda: ref._outcome is not None, deadline):
+        if ref._outcome is None and not _wait(ref._runtime, lambda: ref._outcome is not None, deadline, (ref,)):
             raise _timeout_error(ref, timeout)
         return ref._value(deadline)
     if isinstance(object_refs, ObjectRefGenerator):
@@ -69,7 +74,7 @@ def _await_all(refs: Sequence[ObjectRef[Any]], deadline: float | None) -> Object
             failed = next((ref for ref in refs[done:] if isinstance(ref._outcome, Failure)), None)
         return done == count or failed is not None
 
-    runtime.wait(is_over, deadline)
+    _wait(runtime, is_over, deadline, refs)
     return failed or (refs[done] if done < count else None)
 
 
@@ -87,32 +92,31 @@ def wait(
     deadline = None if timeout is None else _deadline(timeout)
     if not waitables:
         return [], []
-    unknown = False
     for waitable in waitables:
         if isinstance(waitable, ObjectRef):
-            unknown |= waitable._source is None and waitable._outcome is None
-            _follow(waitable)
+            if waitable._runtime.reactor.closed or (waitable._source is None and waitable._outcome is None):
+                _follow(waitable)
         elif not isinstance(waitable, ObjectRefGenerator):
             raise TypeError(f"wait() takes a list of ObjectRefs, and this one holds a {type(waitable).__name__}")
     if len(set(waitables)) != len(waitables):
         raise ValueError("wait() takes a list of distinct refs")
     if not 0 < num_returns <= len(waitables):
         raise ValueError(f"num_returns must be from 1 to the number of refs, {len(waitables)}, not {num_returns}")
-    ready: list[W] = []
+    unready = deque(waitables)
+    allowed_unready = len(waitables) - num_returns
 
     def is_over() -> bool:
-        ready.clear()
-        for waitable in waitables:
-            if waitable._outcome is not None if isinstance(waitable, ObjectRef) else waitable._stream.is_readable():
-                ready.append(waitable)
-                if len(ready) == num_returns:
-                    return True
-        return False
+        """Look only until too many are unready, so that a wait for all costs little for each reply."""
+        found: list[W] = []
+        while unready and len(found) <= allowed_unready < len(unready) + len(found):
+            waitable = unready.popleft()
+            if not _is_ready(waitable):
+                found.append(waitable)
+        unready.extendleft(reversed(found))
+        return len(unready) <= allowed_unready
 
-    runtime = _current.runtime()
-    if unknown and timeout == 0:
-        runtime.store.ping()
-    runtime.wait(is_over, deadline)
+    _wait(_current.runtime(), is_over, deadline, waitables)
+    ready = list(itertools.islice(filter(_is_ready, waitables), num_returns))
     chosen = set(map(id, ready))
     return ready, [waitable for waitable in waitables if id(waitable) not in chosen]
 
@@ -149,6 +153,21 @@ def cancel(ray_waitable: ObjectRef[Any] | ObjectRefGenerator, *, force: bool = F
         elif ref._outcome is None:
             raise ValueError("only the process that made a call can cancel it")
     reactor.wake()
+
+
+def _is_ready(waitable: ObjectRef[Any] | ObjectRefGenerator) -> bool:
+    return waitable._outcome is not None if isinstance(waitable, ObjectRef) else waitable._stream.is_readable()
+
+
+def _wait(runtime: Runtime, is_over: Callable[[], object], deadline: float | None, waitables: Sequence[object]) -> bool:
+    """Wait, and before giving up let the agent answer for the refs of other processes, however short the time was."""
+    if runtime.wait(is_over, deadline):
+        return True
+    if not any(isinstance(ref, ObjectRef) and ref._source is from_the_store for ref in waitables):
+        return False
+    runtime.store.ping()
+    with runtime.reactor.lock:
+        return bool(is_over())
 
 
 def _follow(ref: ObjectRef[Any]) -> None:

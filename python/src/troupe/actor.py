@@ -109,6 +109,7 @@ class ActorMethod:
         call = Call(runtime, self._wire_name, binding)
         if arguments:
             call.set_arguments(arguments, keywords)
+            call.keeps_its_turn = self._target.interface.is_ordered
         if self._retries:
             call.retries, call.retry_on = self._retries, self._options.get("retry_exceptions", False)
         results = call.result
@@ -235,8 +236,6 @@ class ActorClass(Generic[T]):
     """What `remote` makes of a class. Start an actor with `.remote(...)`."""
 
     def __init__(self, definition: _Definition, options: Options) -> None:
-        if not isinstance(definition, _Definition):
-            raise TypeError("an actor class cannot be inherited from. Inherit from the plain class, and decorate that")
         self._definition = definition
         self._options = options
         self.__ray_actor_class__: type[T] = definition.cls
@@ -281,6 +280,9 @@ class ActorClass(Generic[T]):
             f"an actor class cannot be instantiated directly. Write {self._definition.cls.__name__}.remote(...)"
         )
 
+    def __mro_entries__(self, bases: object) -> NoReturn:
+        raise TypeError("an actor class cannot be inherited from. Inherit from the plain class, and decorate that")
+
     def __getattr__(self, name: str) -> Any:
         if name == "_definition" or (name.startswith("__") and name not in ("__name__", "__qualname__")):
             raise AttributeError(name)
@@ -307,7 +309,9 @@ class ActorClass(Generic[T]):
                     f"{name}.{method_name} is in concurrency group {group!r}, which concurrency_groups lacks"
                 )
         spec, held = specs.for_actor(runtime, options, definition.pickled(runtime), definition.is_async, args, kwargs)
-        known = Interface(name, True, definition.methods, spec.max_call_retries)
+        is_concurrent = definition.is_async or spec.max_concurrency > 1
+        is_ordered = not options.get("allow_out_of_order_execution", is_concurrent)
+        known = Interface(name, True, definition.methods, spec.max_call_retries, is_ordered)
         known.write(spec.launch.service)
         return spec, known, held
 

@@ -51,6 +51,7 @@ class Call:
     # Most calls leave these as they are, and so never pay for them.
     keywords: Sequence[str] = ()
     is_prepared = True
+    keeps_its_turn = True
     inline_bytes = 0
     retries = 0
     retry_on: bool | Sequence[type[BaseException]] = False
@@ -98,6 +99,12 @@ class Call:
         if self.inline_bytes:
             self._backlog_bytes = self.inline_bytes
             backlog.bytes += self.inline_bytes
+
+    def has_left(self) -> bool:
+        return self.is_done or self.link is not None
+
+    def lacks_arguments(self) -> bool:
+        return any(type(argument) is not Packed and argument._outcome is None for argument in self.arguments)
 
     def prepare(self, then: Callable[[Call], None]) -> None:
         """Replace refs by their values as those come, and run then once the call can be sent or has failed."""

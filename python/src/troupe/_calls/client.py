@@ -38,6 +38,7 @@ class ActorClient:
         self.link: Link | None = None
         self.death: Failure | None = None
         self._queue: deque[Call] = deque()
+        self._standing_aside: dict[Call, None] = {}
         self._cut_short: list[Call] = []
         self._breaks = 0
         self._unreachable_since: float | None = None
@@ -57,6 +58,11 @@ class ActorClient:
         if self.death is not None:
             call.finish(_copy(self.death, may_have_run=False))
             return
+        if not call.keeps_its_turn and call.lacks_arguments():
+            self._standing_aside[call] = None
+            self.watch()
+            call.prepare(self._join_queue)
+            return
         self._queue.append(call)
         if call.is_prepared:
             self._pump()
@@ -70,6 +76,7 @@ class ActorClient:
         if call.link is not None:
             call.link.cancel(call)
         else:
+            self._standing_aside.pop(call, None)
             call.finish(CANCELLED)
             self._pump()
 
@@ -127,9 +134,9 @@ class ActorClient:
             return
         self.death = death
         self.close()
-        cut_short, queue = self._cut_short, self._queue
-        self._cut_short, self._queue = [], deque()
-        self._fail_for_good(cut_short, list(queue), death)
+        cut_short, unsent = self._cut_short, [*self._queue, *self._standing_aside]
+        self._cut_short, self._queue, self._standing_aside = [], deque(), {}
+        self._fail_for_good(cut_short, unsent, death)
 
     def close(self) -> None:
         self._drop_link()
@@ -142,6 +149,12 @@ class ActorClient:
             failure = _copy(death, may_have_run)
             for call in calls:
                 call.finish(failure)
+
+    def _join_queue(self, call: Call) -> None:
+        self._standing_aside.pop(call, None)
+        if not call.is_done:
+            self._queue.append(call)
+            self._pump()
 
     def _pump(self, _prepared: Call | None = None) -> None:
         queue, link = self._queue, self.link

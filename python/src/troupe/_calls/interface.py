@@ -27,6 +27,8 @@ class Interface(NamedTuple):
     # For another language, only the methods that stream.
     methods: Mapping[str, Method]
     max_task_retries: int
+    # Whether a call that waits for an argument holds back those made after it.
+    is_ordered: bool
 
     def write(self, service: actor_pb2.Service) -> None:
         import cloudpickle
@@ -34,7 +36,8 @@ class Interface(NamedTuple):
         service.type_name = self.type_name
         service.interface.language = LANGUAGE
         service.interface.streaming_methods.extend(name for name, method in self.methods.items() if method.streams)
-        service.interface.sdk_data = cloudpickle.dumps({name: tuple(method) for name, method in self.methods.items()})
+        methods = {name: tuple(method) for name, method in self.methods.items()}
+        service.interface.sdk_data = cloudpickle.dumps((methods, self.is_ordered))
 
     @staticmethod
     def read(actor: actor_pb2.Actor) -> Interface:
@@ -44,10 +47,11 @@ class Interface(NamedTuple):
             raise ValueError(f"{actor.name or actor.id} is a plain command, which takes no calls")
         is_python = actor.interface.language == LANGUAGE
         if is_python:
-            methods = {name: Method(*fields) for name, fields in pickle.loads(actor.interface.sdk_data).items()}
+            described, is_ordered = pickle.loads(actor.interface.sdk_data)
+            methods = {name: Method(*fields) for name, fields in described.items()}
         else:
-            methods = {name: Method(None, True, {}) for name in actor.interface.streaming_methods}
-        return Interface(actor.type_name, is_python, methods, actor.max_call_retries)
+            methods, is_ordered = {name: Method(None, True, {}) for name in actor.interface.streaming_methods}, True
+        return Interface(actor.type_name, is_python, methods, actor.max_call_retries, is_ordered)
 
 
 ANY_METHOD = Method(None, False, {})

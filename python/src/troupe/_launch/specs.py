@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from troupe._calls import interface
-from troupe._calls.call import pack_arguments
+from troupe._calls.call import Call, pack_arguments
+from troupe._calls.tasks import TaskPool
 from troupe._launch import placement, runtime_env
 from troupe._launch.options import Options
 from troupe._limits import CONSTRUCTOR_BYTES, INLINE_BYTES
@@ -64,6 +65,8 @@ def for_actor(
 
     # A detached actor may start, or start again, when this process and its objects are gone.
     given = pack_arguments(runtime, args, kwargs, inline_bytes=codec.NEVER_STORE if spec.detached else INLINE_BYTES)
+    if spec.resources.ByteSize():
+        _let_tasks_go_first(runtime, [one for one in given if isinstance(one, ObjectRef)])
     arguments = [_preamble(facts), *(_by_reference(one) if isinstance(one, ObjectRef) else one for one in given)]
     with_objects = [packed for packed in arguments if packed.stored or packed.contains]
     if with_objects:
@@ -94,6 +97,21 @@ def admit(spec: ActorSpec, spawn: Callable[[], T]) -> T:
         return spawn()
     except NameTakenError as error:
         raise ActorAlreadyExistsError(str(error)) from None
+
+
+def _let_tasks_go_first(runtime: Runtime, refs: Sequence[ObjectRef[Any]]) -> None:
+    """Wait until the tasks behind refs have workers. An actor that took their place would wait for them for ever."""
+    seen: set[Call] = set()
+    unseen = list(refs)
+    with runtime.reactor.lock:
+        while unseen:
+            call = unseen.pop()._source
+            if isinstance(call, Call) and call not in seen:
+                seen.add(call)
+                unseen += [argument for argument in call.arguments if isinstance(argument, ObjectRef)]
+    for call in seen:
+        if isinstance(call.carrier, TaskPool):
+            runtime.wait(call.has_left, None)
 
 
 def _preamble(facts: Mapping[str, Any]) -> Packed:

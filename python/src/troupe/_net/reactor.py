@@ -92,8 +92,11 @@ class Reactor:
     def wake(self) -> None:
         if not self._woken:
             self._woken = True
-            with contextlib.suppress(OSError):
+            # No Python call may come before the send, or Ctrl-C could land there and silence the bell for good.
+            try:  # noqa: SIM105
                 self._bell_rope.send(b"!")
+            except OSError:
+                pass
 
     def later(self, seconds: float, action: Action) -> None:
         timer = (monotonic() + seconds, next(self._timer_order), action)

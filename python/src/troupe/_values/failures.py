@@ -101,8 +101,10 @@ def _pickled(error: BaseException) -> bytes:
         try:
             data: bytes = cloudpickle.dumps(form)
             if len(data) <= PIECE_BYTES:
-                pickle.loads(data)
-                return data
+                # A constructor that builds the message would build it a second time, around the first.
+                is_faithful = str(pickle.loads(data)) == str(error)
+                if is_faithful or form is not error:
+                    return data
         except Exception:
             continue
     return b""
@@ -118,7 +120,7 @@ class _Uninitialised:
 
 def _restore(kind: type[BaseException], args: tuple[object, ...], attributes: dict[str, object]) -> BaseException:
     error = kind.__new__(kind)
-    error.args = args
+    object.__setattr__(error, "args", args)  # A frozen dataclass refuses assignment.
     vars(error).update(attributes)
     return error
 

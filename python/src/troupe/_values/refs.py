@@ -137,7 +137,7 @@ class ObjectRef(Generic[T_co]):
     def _follow(self) -> None:
         """Make sure that the outcome is on its way. The caller holds the reactor's lock."""
         if self._outcome is None and self._source is None and self._hold is not None:
-            self._source = str
+            self._source = from_the_store
             stored = Packed(ENCODING_UNSPECIFIED, b"", self._hold)
             self._hold.store.ask(
                 node.NodeRequest(get=node.GetObject(object=self._hold.ref, only_wait=True)),
@@ -173,6 +173,11 @@ class ObjectRef(Generic[T_co]):
     def _deliver(self, hold: Hold) -> None:
         assert self._outcome is not None
         hold.store.deliver(self._id, self._outcome, keep=hold)
+
+
+def from_the_store() -> str:
+    """Stand as the source of a ref that another process owes, of whose lateness nothing is known."""
+    return ""
 
 
 def _receive(sent: bytes) -> ObjectRef[Any]:

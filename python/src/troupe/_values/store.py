@@ -9,6 +9,7 @@ import itertools
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from troupe._limits import PIECE_BYTES, PROTOCOL_VERSION
@@ -29,6 +30,8 @@ Bytes = bytes | memoryview
 
 REFS_PER_FRAME = 1024
 _PIECES_IN_FLIGHT = 8
+# A value that is ready must not time out merely because the caller would not wait for one that is not.
+_LEAST_FETCH_SECONDS = 10.0
 _LATE = "the value exists, but was not fetched in time"
 
 
@@ -154,6 +157,8 @@ class Store:
 
     def read(self, hold: Hold, deadline: float | None) -> tuple[value_pb2.Encoding, Bytes, Sequence[Hold]]:
         """Wait for an object's encoding, bytes and inner objects. Large bytes are read in place."""
+        if deadline is not None:
+            deadline = max(deadline, monotonic() + _LEAST_FETCH_SECONDS)
         while True:
             hold = self.local(hold)
             answer = self.call(node.NodeRequest(get=node.GetObject(object=hold.ref)), deadline)

@@ -25,7 +25,7 @@ class ActorService:
         self._type_name = process.spec.launch.service.type_name
         self._executor = Executor(process.runtime, self)
         self._instance: Any = None
-        self._built_in: dict[str, Callable[..., Any]] = {
+        self._methods: dict[str, Callable[..., Any]] = {
             "__ray_call__": lambda function, /, *args, **kwargs: function(self._instance, *args, **kwargs),
             "__ray_ready__": lambda: True,
             "__ray_terminate__": exit_actor,
@@ -50,16 +50,17 @@ class ActorService:
             self.leave(error)
 
     def find(self, request: Request) -> Callable[..., Any]:
-        method: Callable[..., Any] | None = getattr(self._instance, request.method, None)
-        if callable(method):
+        method = self._methods.get(request.method)
+        if method is not None:
             return method
         name, _, group = request.method.partition("@")
-        method = self._built_in.get(name) or getattr(self._instance, name, None)
-        if not callable(method) or group not in self._groups:
-            lacking = f"concurrency group {group!r}" if callable(method) else f"method {name!r}"
+        method = self._methods.get(name) or _method_of_class(self._instance, name)
+        if method is None or group not in self._groups:
+            lacking = f"method {name!r}" if method is None else f"concurrency group {group!r}"
             raise failures.Failed(
                 Failure(kind=Failure.KIND_NO_SUCH_METHOD, message=f"{self._type_name} has no {lacking}")
             )
+        self._methods[request.method] = method
         return method
 
     def name_of(self, request: Request) -> str:
@@ -114,3 +115,12 @@ class ActorService:
             other.serve_in_background()
             self._groups[group] = other.submit
         return lane
+
+
+def _method_of_class(instance: object, name: str) -> Callable[..., Any] | None:
+    """Look past the instance's own attributes, one of which may have the name of the method that returns it."""
+    member = next((vars(kind)[name] for kind in type(instance).__mro__ if name in vars(kind)), None)
+    if member is None or isinstance(member, property):
+        return None
+    method = member.__get__(instance, type(instance)) if hasattr(member, "__get__") else member
+    return method if callable(method) else None
