@@ -12,8 +12,9 @@ from collections.abc import Iterator
 
 import torch
 import torch.distributed as dist
-import troupe
 from transformers import AutoConfig, AutoTokenizer, DynamicCache, GPT2LMHeadModel
+
+import troupe
 
 
 @troupe.remote(num_gpus=1)
