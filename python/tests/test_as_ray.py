@@ -198,6 +198,14 @@ def test_stop_spares_a_process_that_took_over_a_dead_daemons_id(machine, tmp_pat
     assert not record.exists()
 
 
+def test_a_records_directory_that_others_can_write_to_is_not_used(machine, tmp_path):
+    record = tmp_path / f"troupe-ray-{os.getuid()}"
+    record.mkdir()
+    record.chmod(0o777)
+    assert "not a directory of this user's alone" in run(machine, "ray", "start", "--head", "--port=0").stderr
+    assert python(machine, "import ray; print(len(ray.nodes()))") == ["1"]
+
+
 def test_a_blocking_start_takes_its_daemons_with_it(machine):
     command = [AS_RAY, "ray", "start", "--head", "--port=0", "--block"]
     with subprocess.Popen(command, env=machine, stdout=subprocess.PIPE) as start:

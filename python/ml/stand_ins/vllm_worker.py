@@ -6,6 +6,7 @@ from typing import Any
 import ray
 import torch
 from vllm.distributed import ensure_model_parallel_initialized, get_tp_group, init_distributed_environment
+from vllm.v1.kv_cache_layout import KVCacheLayout
 from vllm.v1.outputs import ModelRunnerOutput
 from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
@@ -51,6 +52,9 @@ class CountingWorker(WorkerBase):  # type: ignore[misc]
 
     def get_kv_cache_layer_configs(self) -> dict[str, object]:
         return {}
+
+    def get_supported_kv_cache_layouts(self) -> list[str]:
+        return [layout.name for layout in KVCacheLayout]
 
     def initialize_from_config(self, config: object) -> None:
         pass

@@ -96,7 +96,10 @@ def daemons() -> list[Daemon]:
 
 def clusters() -> list[Cluster]:
     """Return the running nodes, oldest first."""
-    return [cluster for daemon in daemons() if (cluster := daemon.cluster())]
+    try:
+        return [cluster for daemon in daemons() if (cluster := daemon.cluster())]
+    except PermissionError:  # `ray start` keeps nothing in such a directory, which must not stop other programs.
+        return []
 
 
 def find(address: str | None = None) -> Cluster | None:

@@ -31,17 +31,16 @@ class Node:
         self.node_id = self.unique_id = ""
 
     def _start_agent(self, spec: _nodes.NodeSpec) -> None:
-        with contextlib.ExitStack() as undo:
-            directory = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="troupe-node-")))
-            ours, theirs = descriptors.private_pair()
-            with theirs, (directory / "log").open("wb") as log:
-                command = [*spec.agent_command(self.address), "--with-stdin", "--shutdown-grace=0"]
-                self._process = subprocess.Popen(
-                    command, stdin=theirs.fileno(), stdout=log, stderr=log, start_new_session=True
-                )
+        command = [*spec.agent_command(self.address), "--with-stdin", "--shutdown-grace=0"]
+        ours, theirs = descriptors.private_pair()
+        # The log is unlinked once the agent has joined, so that a program that is killed leaves no file.
+        with contextlib.ExitStack() as undo, theirs, tempfile.NamedTemporaryFile(prefix="troupe-node-") as log:
+            self._process = subprocess.Popen(
+                command, stdin=theirs.fileno(), stdout=log, stderr=log, start_new_session=True
+            )
             undo.callback(self._process.wait)
             undo.callback(ours.close)
-            _nodes.await_ready(self._process, directory / "log", _nodes.AGENT_READY)
+            _nodes.await_ready(self._process, Path(log.name), _nodes.AGENT_READY)
             self._leftovers = undo.pop_all()
 
 
