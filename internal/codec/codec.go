@@ -137,7 +137,7 @@ func (c *Codec[T]) unmarshal(value *troupev1.Value, pointer reflect.Value, bind 
 		err = modes().anyKeys.Unmarshal(data, pointer.Interface())
 	}
 	if _, ok := errors.AsType[*cbor.UnknownFieldError](err); ok {
-		return fmt.Errorf("%w; check the names against the struct's fields", err)
+		return explainUnknownField(c.typ, data, err)
 	}
 	if err == nil && c.shape.open && len(value.GetContains()) > 0 {
 		return bindLinks(pointer.Elem(), bind)

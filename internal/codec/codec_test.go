@@ -236,16 +236,21 @@ func TestACycleIsAnErrorAndNotACrash(t *testing.T) {
 func TestAWrongValueSaysWhatIsWrong(t *testing.T) {
 	c := codecOf[base](t)
 	for part, value := range map[string]*troupev1.Value{
-		"Python pickle":   {Encoding: troupev1.Encoding_ENCODING_PICKLE},
-		"as protobuf":     {Encoding: asProtobuf},
-		"byte string":     {Encoding: asRaw},
-		"EOF":             {Encoding: asCBOR, Inline: []byte{0x9a, 0x7f, 0xff, 0xff, 0xff}},
-		"base.ID":         fromJSON(t, `{"id": "seven"}`),
-		"check the names": fromJSON(t, `{"di": 7}`),
+		"Python pickle":                {Encoding: troupev1.Encoding_ENCODING_PICKLE},
+		"as protobuf":                  {Encoding: asProtobuf},
+		"byte string":                  {Encoding: asRaw},
+		"EOF":                          {Encoding: asCBOR, Inline: []byte{0x9a, 0x7f, 0xff, 0xff, 0xff}},
+		"base.ID":                      fromJSON(t, `{"id": "seven"}`),
+		`no field "di"; it has ["ID"]`: fromJSON(t, `{"di": 7}`),
 	} {
 		_, err := c.Strict().Decode(value, nil)
 		wantError(t, err, part)
 	}
+	_, err := codecOf[struct {
+		base
+		Rows map[string][]*tree
+	}](t).Strict().Decode(fromJSON(t, `{"id": 1, "rows": {"a": [{"children": [{"kids": []}]}]}}`), nil)
+	wantError(t, err, `codec.tree has no field "kids"`)
 	if got, err := c.Decode(fromJSON(t, `{"id": 7, "more": 1}`), nil); got.ID != 7 {
 		t.Errorf("got %v, %v", got, err)
 	}

@@ -116,7 +116,8 @@ func (in *instance) check(m *Method, call *callconn.Invocation) *troupev1.Failur
 	switch {
 	case m == nil:
 		return failure.New(troupev1.Failure_KIND_NO_SUCH_METHOD,
-			"%s has no method %q that takes a context and at most one argument, and returns (R, error) or iter.Seq2[R, error]; it has %q",
+			"%s has no method %q that takes a context and at most one argument, and returns (R, error) or iter.Seq2[R, error] "+
+				"(with no result, return (struct{}, error)); it has %q",
 			in.label, call.Method, slices.Sorted(maps.Keys(in.service.methods)))
 	case m.streams && !call.Stream:
 		return failure.New(troupev1.Failure_KIND_BAD_ARGUMENT, "%s streams: ask for a stream, not for one result", in.subject(m))

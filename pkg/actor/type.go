@@ -22,7 +22,8 @@ type Type[T, A any] struct {
 // Register makes a type available as an actor. Call it in a package-level variable, so that workers know of it too.
 // A constructor that needs no argument takes a struct{}.
 //
-// The methods that can be called are the exported ones of these shapes. Others are left alone.
+// The methods that can be called are the exported ones of these shapes. Others are left alone, so one with no
+// result returns (struct{}, error), and not an error only.
 //
 //	func (*T) M(context.Context, A) (R, error)          // Call
 //	func (*T) M(context.Context) (R, error)             // Call0
