@@ -2,7 +2,7 @@
 export TOOLS ?= $(CURDIR)/.tools
 export PATH := $(TOOLS):$(PATH)
 
-.PHONY: bench test test-go lint generate
+.PHONY: test test-go test-python test-ml lint generate check-generated bench
 
 test: test-go test-python
 
@@ -30,7 +30,6 @@ generate: | $(TOOLS)/buf $(TOOLS)/protoc-gen-go
 check-generated: generate
 	@changed=$$(git status --porcelain -- proto python/src/troupe/v1); \
 	[ -z "$$changed" ] || { echo "Generated code is not current. Commit what make generate changed:"; echo "$$changed"; exit 1; }
-	$(MAKE) -C python TOOLS=$(TOOLS) generate
 
 # See docs/performance.md for PARTS, WRITE=1, and the variables that name existing Python environments.
 PEERS ?= ../shared/peers

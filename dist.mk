@@ -36,9 +36,9 @@ dist-check:
 	$(MAKE) dist DIST_ARCHS=$(DIST_ARCHS)
 	PYTHON=$(PYTHON) tools/dist-check.sh $(release)
 
+# Linux on arm64 is built by dist.
 cross:
 	GOOS=darwin GOARCH=arm64 go build ./...
-	GOOS=linux GOARCH=arm64 go build ./...
 
 # The tools are built only once there is a release to compare with.
 last_release := $(shell sed '/^\#/d' tools/last-release)
