@@ -4,13 +4,37 @@ import (
 	"context"
 	"runtime"
 	"slices"
+	"time"
 
 	"github.com/troupe-runtime/troupe/internal/head/core"
 	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
 
-// pageSize is how many entries are read from the core before others get their turn.
-const pageSize = 128
+// A page is what is read from the core before others get their turn. Most entries take a microsecond,
+// but why something waits on a big cluster can take a thousand.
+const (
+	pageSize = 128
+	pageTime = 2 * time.Millisecond
+)
+
+// scan visits items under the core's lock, a page at a time.
+func scan[T any](r *reign, items []T, visit func(*core.Core, T)) error {
+	for len(items) > 0 {
+		if _, err := r.apply(func(c *core.Core) error {
+			for n, began := 0, time.Now(); len(items) > 0 && n < pageSize && (n == 0 || time.Since(began) < pageTime); n++ {
+				visit(c, items[0])
+				items = items[1:]
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+		if len(items) > 0 {
+			runtime.Gosched() // A mutex favours the goroutine that is running over the one that it woke.
+		}
+	}
+	return nil
+}
 
 // list answers with what collect finds, once that is committed.
 func list[Request, Entry any](
@@ -38,20 +62,12 @@ func collect[Request, Entry any](
 	}
 	keys := listing()
 	entries := make([]*Entry, 0, len(keys))
-	for page := range slices.Chunk(keys, pageSize) {
-		if _, err := r.apply(func(c *core.Core) error {
-			for _, key := range page {
-				if entry := fetch(c, key); entry != nil {
-					entries = append(entries, entry)
-				}
-			}
-			return nil
-		}); err != nil {
-			return nil, err
+	err := scan(r, keys, func(c *core.Core, key string) {
+		if entry := fetch(c, key); entry != nil {
+			entries = append(entries, entry)
 		}
-		runtime.Gosched() // A mutex favours the goroutine that is running over the one that it woke.
-	}
-	return entries, nil
+	})
+	return entries, err
 }
 
 func (s controlService) ListNodes(ctx context.Context, req *pb.ListNodesRequest) (*pb.ListNodesResponse, error) {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health/grpc_health_v1"
@@ -182,4 +183,23 @@ func TestPanicInTheCoreUndoesOnlyWhatWasNotCommitted(t *testing.T) {
 		panic("a bug")
 	}), codes.Internal, "changed nothing")
 	equal(t, must(r.GetGroup(r.ctx, &pb.GetGroupRequest{Name: "kept"}))(t).Group.State, pb.Group_STATE_PLACED)
+}
+
+func TestAListOfSlowEntriesLetsOthersInBeforeItsPageIsFull(t *testing.T) {
+	r := newRig(t, head.Config{})
+	answered, between := make(chan error, 1), false
+	ask := sync.OnceFunc(func() {
+		go func() { answered <- r.head.Write(r.ctx, func(*core.Core) error { return nil }) }()
+	})
+	check(t, r.head.Scan(r.ctx, func() {
+		if ask(); between {
+			return
+		}
+		select {
+		case err := <-answered:
+			between = err == nil
+		case <-time.After(100 * time.Millisecond): // This entry is slow.
+		}
+	}))
+	equal(t, between, true)
 }

@@ -196,21 +196,18 @@ func (r *reign) follow(w *watcher, stream pb.ControlService_WatchServer) error {
 // look returns things as they stand, and the ids of those that have ended.
 func (r *reign) look(page []following) (resp *pb.WatchResponse, ended []string, err error) {
 	resp = &pb.WatchResponse{}
-	err = r.read(func(c *core.Core) error {
-		for _, f := range page {
-			over := true
-			if g := c.Group(f.id); g != nil && f.group {
-				resp.Groups, over = append(resp.Groups, g), g.State == pb.Group_STATE_REMOVED
-			} else if a := c.Actor(f.id); a != nil && !f.group {
-				resp.Actors, over = append(resp.Actors, a), a.State == pb.Actor_STATE_DEAD
-			} else {
-				resp.UnknownIds = append(resp.UnknownIds, f.id)
-			}
-			if over {
-				ended = append(ended, f.id)
-			}
+	err = scan(r, page, func(c *core.Core, f following) {
+		over := true
+		if g := c.Group(f.id); g != nil && f.group {
+			resp.Groups, over = append(resp.Groups, g), g.State == pb.Group_STATE_REMOVED
+		} else if a := c.Actor(f.id); a != nil && !f.group {
+			resp.Actors, over = append(resp.Actors, a), a.State == pb.Actor_STATE_DEAD
+		} else {
+			resp.UnknownIds = append(resp.UnknownIds, f.id)
 		}
-		return nil
+		if over {
+			ended = append(ended, f.id)
+		}
 	})
-	return resp, ended, err
+	return resp, ended, r.read(func(*core.Core) error { return err })
 }
