@@ -30,7 +30,7 @@ type job struct {
 // workers write is passed to output, from one goroutine, unless that is nil. It must come before any other use of c.
 func (c *Client) StartJob(ctx context.Context, output func(*troupev1.Output)) error {
 	j := &job{
-		request: &troupev1.RunJobRequest{JobId: NewID(), Namespace: c.options.Namespace, SkipOutput: output == nil},
+		request: &troupev1.RunJobRequest{JobId: NewID(), SkipOutput: output == nil},
 		output:  output,
 		ended:   make(chan struct{}),
 	}

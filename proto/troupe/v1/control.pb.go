@@ -386,8 +386,6 @@ type RunJobRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The id that the driver minted.
 	JobId string `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
-	// The job's namespace.
-	Namespace string `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	// Send no output of workers.
 	SkipOutput    bool `protobuf:"varint,3,opt,name=skip_output,json=skipOutput,proto3" json:"skip_output,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -427,13 +425,6 @@ func (*RunJobRequest) Descriptor() ([]byte, []int) {
 func (x *RunJobRequest) GetJobId() string {
 	if x != nil {
 		return x.JobId
-	}
-	return ""
-}
-
-func (x *RunJobRequest) GetNamespace() string {
-	if x != nil {
-		return x.Namespace
 	}
 	return ""
 }
@@ -3399,12 +3390,11 @@ const file_troupe_v1_control_proto_rawDesc = "" +
 	"\x10ListNodesRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\":\n" +
 	"\x11ListNodesResponse\x12%\n" +
-	"\x05nodes\x18\x01 \x03(\v2\x0f.troupe.v1.NodeR\x05nodes\"e\n" +
+	"\x05nodes\x18\x01 \x03(\v2\x0f.troupe.v1.NodeR\x05nodes\"M\n" +
 	"\rRunJobRequest\x12\x15\n" +
-	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x1c\n" +
-	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x1f\n" +
+	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x1f\n" +
 	"\vskip_output\x18\x03 \x01(\bR\n" +
-	"skipOutput\"\\\n" +
+	"skipOutputJ\x04\b\x02\x10\x03\"\\\n" +
 	"\x0eRunJobResponse\x12)\n" +
 	"\x06output\x18\x01 \x01(\v2\x11.troupe.v1.OutputR\x06output\x12\x1f\n" +
 	"\vcode_wanted\x18\x02 \x01(\tR\n" +

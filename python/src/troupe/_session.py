@@ -164,7 +164,7 @@ def _choose_cluster(
 def _open_job(undo: contextlib.ExitStack, runtime: Runtime, log_to_driver: bool) -> None:
     from troupe._net.job import Job
 
-    request = control.RunJobRequest(job_id=runtime.job_id, namespace=runtime.namespace, skip_output=not log_to_driver)
+    request = control.RunJobRequest(job_id=runtime.job_id, skip_output=not log_to_driver)
     undo.callback(Job(runtime.head, request, runtime.code).end)
     undo.callback(_flush, runtime)
 

@@ -68,14 +68,12 @@ class ListNodesResponse(_message.Message):
     def __init__(self, nodes: _Optional[_Iterable[_Union[_cluster_pb2.Node, _Mapping]]] = ...) -> None: ...
 
 class RunJobRequest(_message.Message):
-    __slots__ = ("job_id", "namespace", "skip_output")
+    __slots__ = ("job_id", "skip_output")
     JOB_ID_FIELD_NUMBER: _ClassVar[int]
-    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     SKIP_OUTPUT_FIELD_NUMBER: _ClassVar[int]
     job_id: str
-    namespace: str
     skip_output: bool
-    def __init__(self, job_id: _Optional[str] = ..., namespace: _Optional[str] = ..., skip_output: bool = ...) -> None: ...
+    def __init__(self, job_id: _Optional[str] = ..., skip_output: bool = ...) -> None: ...
 
 class RunJobResponse(_message.Message):
     __slots__ = ("output", "code_wanted")
