@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -31,10 +32,11 @@ type headOptions struct {
 	advertise            string
 	raftPort, gossipPort uint16
 	state, join          string
+	overtake             duration
 }
 
 func (a *app) headCommand() *cobra.Command {
-	o := headOptions{listen: environ.DefaultAddress}
+	o := headOptions{listen: environ.DefaultAddress, overtake: duration(2 * time.Second)}
 	cmd := &cobra.Command{
 		Use:   "head",
 		Short: "Run a head, which keeps the cluster's state",
@@ -60,6 +62,7 @@ founds the cluster once the others have answered that they are new too, and othe
 	flags.StringVar(&o.join, "join", "", "on the first start, join the cluster of these `HEADS` instead of founding one")
 	flags.Uint16Var(&o.raftPort, "raft-port", 0, "the TCP `PORT` for other heads; by default a free one, which is kept")
 	flags.Uint16Var(&o.gossipPort, "gossip-port", 0, "the TCP and UDP `PORT` for gossip; by default a free one")
+	flags.Var(&o.overtake, "overtake", "how long later requests may pass a waiting one before room is kept for it")
 	o.addFlags(flags)
 	allFromEnvironment(flags, "TROUPE_HEAD_")
 	return cmd
@@ -129,7 +132,10 @@ func (a *app) serveHead(ctx context.Context, d *daemon, o *headOptions) (err err
 	defer self.Close()
 	calls := gateway.New(self, creds)
 	defer calls.Close()
-	h := head.New(head.Config{Store: records, Code: code, Credentials: creds, Gossip: gossip, Logger: d.log, Services: calls.Register})
+	h := head.New(head.Config{
+		Store: records, Code: code, Credentials: creds, Gossip: gossip, Logger: d.log, Services: calls.Register,
+		Timeouts: head.Timeouts{Overtake: max(time.Duration(o.overtake), time.Millisecond)}, // Zero would mean the default.
+	})
 	d.monitor.WatchHead(h.Stats)
 	d.monitor.SetReadiness(func() error {
 		if records.Leader() == "" {

@@ -11,7 +11,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/troupe-runtime/troupe/internal/version"
-	"github.com/troupe-runtime/troupe/pkg/scheduler"
 	statev1 "github.com/troupe-runtime/troupe/proto/troupe/state/v1"
 	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
@@ -98,9 +97,9 @@ func (c *Core) join(report *pb.Node) (*node, error) {
 	n.Report.Joined, n.Report.Labels = c.timestamp(), map[string]string{}
 	maps.Copy(n.Report.Labels, report.Labels)
 	maps.Copy(n.Report.Labels, map[string]string{"troupe/node": report.Name, "troupe/node-id": report.Id, "troupe/node-ip": report.Ip})
-	// A bad description must not cost a predecessor its place, so it is tried on a scheduler of its own.
+	// A bad description must not cost a predecessor its place, so it is checked first.
 	offered, err := toNode(n.Report)
-	if err := cmp.Or(err, scheduler.New(scheduler.Options{}).AddNode(offered)); err != nil {
+	if err := cmp.Or(err, offered.Validate()); err != nil {
 		return nil, invalid("node %.300q cannot join: %v", report.Name, err)
 	}
 

@@ -18,6 +18,8 @@ type Timeouts struct {
 	JobGrace time.Duration
 	// LeaderGrace is how long agents and drivers have to find a new leader. The default is 30 s.
 	LeaderGrace time.Duration
+	// Overtake is how long later requests may pass a waiting one. The default is the scheduler's, 2 s.
+	Overtake time.Duration
 }
 
 func (t Timeouts) withDefaults() Timeouts {
@@ -27,6 +29,7 @@ func (t Timeouts) withDefaults() Timeouts {
 		GossipGrace: cmp.Or(t.GossipGrace, time.Minute),
 		JobGrace:    cmp.Or(t.JobGrace, 500*time.Millisecond),
 		LeaderGrace: cmp.Or(t.LeaderGrace, 30*time.Second),
+		Overtake:    t.Overtake,
 	}
 }
 

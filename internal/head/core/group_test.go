@@ -4,6 +4,7 @@ import (
 	"math"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/codes"
 
@@ -214,4 +215,17 @@ func TestResizeMovesNoOtherBundleAndIsSafeToRepeat(t *testing.T) {
 	c.wantState(alive, first)
 	c.wantDeath(pb.Death_CAUSE_GROUP_ENDED, last)
 	equal(t, c.Node("a").Available.Gpu, 3)
+}
+
+func TestLaterGroupsOvertakeAWaitingOneForAsLongAsTheHeadIsToldToAllow(t *testing.T) {
+	c := newCluster(t, gpuNode("a", 4))
+	c.timeouts.Overtake = 5 * time.Second
+	c.failOver()
+	small := &pb.GroupSpec{Bundles: bundles(1, gpus(1))}
+	c.create(nil, small)
+	c.create(nil, &pb.GroupSpec{Name: "large", Bundles: bundles(4, gpus(1))})
+	c.pass(3 * time.Second)
+	equal(t, c.places(c.create(nil, small)), "0:a[1]")
+	c.pass(2 * time.Second)
+	contains(t, c.Group(c.create(nil, small)).Reason.GetMessage(), `kept for group "large"`)
 }

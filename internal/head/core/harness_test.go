@@ -25,6 +25,7 @@ type cluster struct {
 	t        *testing.T
 	now      time.Time
 	term     uint64
+	timeouts core.Timeouts // of the next leader
 	store    *store.Memory
 	agents   map[string]*agent
 	sessions core.Session
@@ -62,7 +63,7 @@ func slowNode(gpus int) *standin.Agent {
 func (c *cluster) newLeader() {
 	c.t.Helper()
 	c.term++
-	restored, err := core.Restore(core.Config{NewClusterID: "cluster", Term: c.term}, c.records(), c.now)
+	restored, err := core.Restore(core.Config{NewClusterID: "cluster", Term: c.term, Timeouts: c.timeouts}, c.records(), c.now)
 	c.ok(err)
 	c.Core = restored
 	for _, a := range c.agents {

@@ -27,7 +27,7 @@ type Config struct {
 func Restore(config Config, records map[string][]byte, now time.Time) (*Core, error) {
 	c := &Core{
 		term: config.Term, timeouts: config.Timeouts.withDefaults(), clock: clock{now: now},
-		scheduler: scheduler.New(scheduler.Options{}),
+		scheduler: scheduler.New(scheduler.Options{Overtake: scheduler.Time(config.Timeouts.Overtake)}),
 		nodes:     map[string]*node{}, hosts: map[string]set[*node]{}, agents: map[Session]*node{},
 		jobs: map[string]*job{}, groups: map[string]*group{}, gangs: map[string]*gang{}, actors: map[string]*actor{},
 		claims: map[string]*claim{}, named: map[string]*namespaceNames{}, past: past{buried: map[string]bool{}},
