@@ -68,7 +68,12 @@ func TestUnderChaosNothingIsLostDoubledOrLeaked(t *testing.T) {
 	testbed.Eventually(t, func() error {
 		after = r.usages()
 		for name, now := range after {
-			if err := now.backTo(before[name]); err != nil {
+			kept := 8
+			if name == "heads" {
+				// Raft pools three each way with each other head, and each agent keeps one for fetching code.
+				kept = 3*2*(len(r.heads)-1) + len(r.agents)
+			}
+			if err := now.backTo(before[name], kept); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 		}

@@ -159,7 +159,7 @@ func (r *rig) hang(probe handle) *actor.Future[bool] {
 }
 
 // death waits until a call fails, and checks that its actor's death is given as the cause.
-func (r *rig) death(call *actor.Future[bool], cause actor.Cause, node string) *actor.Error {
+func (r *rig) death(call *actor.Future[bool], cause actor.Cause, node string) (message string) {
 	r.Helper()
 	_, err := call.Get(r.ctx)
 	failure, _ := errors.AsType[*actor.Error](err)
@@ -169,7 +169,7 @@ func (r *rig) death(call *actor.Future[bool], cause actor.Cause, node string) *a
 	if failure.Death.Cause != cause || failure.Death.Node != node || !failure.MayHaveRun {
 		r.Fatalf("the call gave %v (%+v; may have run: %t), want %s on %s", err, failure.Death, failure.MayHaveRun, cause, node)
 	}
-	return failure
+	return failure.Error()
 }
 
 func (r *rig) group(spec pg.Spec) *pg.Group {

@@ -64,8 +64,8 @@ func (r *rig) listeners(daemon *testbed.Daemon) (addresses []netip.AddrPort) {
 	const listening = 10
 	view, err := procfs.NewFS(fmt.Sprint("/proc/", daemon.PID()))
 	r.ok(err)
-	ipv4, err4 := view.NetTCP()
-	ipv6, err6 := view.NetTCP6()
+	ipv4, err4 := view.NetTCP()  //nolint:staticcheck // Netlink would ask this namespace, not the daemon's.
+	ipv6, err6 := view.NetTCP6() //nolint:staticcheck // Likewise.
 	r.ok(errors.Join(err4, err6))
 	for _, socket := range slices.Concat(ipv4, ipv6) {
 		if ip, _ := netip.AddrFromSlice(socket.LocalAddr); socket.St == listening {
@@ -149,7 +149,7 @@ func TestSecretsStayOutOfLogsAndListings(t *testing.T) {
 	r.ok(err)
 	for block, rest := pem.Decode(file); block != nil; block, rest = pem.Decode(rest) {
 		lines := strings.Split(string(pem.EncodeToMemory(block)), "\n")
-		secrets = append(secrets, lines[1], fmt.Sprintf("%x", block.Bytes), strings.Trim(fmt.Sprint(block.Bytes), "[]"))
+		secrets = append(secrets, lines[1], fmt.Sprintf("%x", block.Bytes), strings.Trim(fmt.Sprintf("%d", block.Bytes), "[]"))
 	}
 	for where, text := range shown {
 		for _, secret := range secrets {

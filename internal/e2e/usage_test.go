@@ -48,9 +48,9 @@ func (u usage) atLeast(other usage) usage {
 	return usage{max(u.descriptors, other.descriptors), max(u.goroutines, other.goroutines), max(u.heapMiB, other.heapMiB)}
 }
 
-// backTo allows for pooled connections between heads, for garbage, and for a head's bounded history.
-func (u usage) backTo(before usage) error {
-	limit := usage{before.descriptors + 8, before.goroutines + 16, before.heapMiB + 32}
+// backTo allows for the connections that are kept for reuse, for garbage, and for a head's bounded history.
+func (u usage) backTo(before usage, keptConnections int) error {
+	limit := usage{before.descriptors + keptConnections, before.goroutines + 16, before.heapMiB + 32}
 	if limit.atLeast(u) != limit {
 		return fmt.Errorf("it uses %+v, and began with %+v", u, before)
 	}

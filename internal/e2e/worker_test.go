@@ -30,12 +30,12 @@ func killWorker(r *rig) {
 	r.ok(err)
 	call := r.hang(probe)
 
-	var failure *actor.Error
+	var message string
 	r.timed(func() {
 		r.agents["n1"].SignalProcess(before.PID, syscall.SIGKILL)
-		failure = r.death(call, actor.Crashed, "n1")
+		message = r.death(call, actor.Crashed, "n1")
 	})
-	r.contains(failure.Error(), "SIGKILL", "n1", lastWords)
+	r.contains(message, "SIGKILL", "n1", lastWords)
 	r.ok(next.Ready(r.ctx))
 }
 
@@ -127,7 +127,7 @@ func breakGPU(r *rig) {
 
 	r.timed(func() {
 		library.RaiseXid(0, 79)
-		r.contains(r.death(call, actor.GPUFault, "n1").Error(), "Xid 79")
+		r.contains(r.death(call, actor.GPUFault, "n1"), "Xid 79")
 	})
 	if now := r.restarted(victim, victimBefore); now.Bundle != 0 || now.GPUs[0].Index != 2 {
 		r.Errorf("the actor came back as %+v, want it in bundle 0 on GPU 2", now)
