@@ -79,10 +79,15 @@ func (d *domain) refresh(tier int) {
 
 // rank returns the domains, that with least left first. Few have moved since the last time, so it is quick.
 func (sp *split) rank(tier int) []*domain {
+	moved := false
 	for _, d := range sp.ranked[tier] {
 		if !d.tiers[tier].fresh {
 			d.refresh(tier)
+			moved = true
 		}
+	}
+	if !moved {
+		return sp.ranked[tier]
 	}
 	slices.SortFunc(sp.ranked[tier], func(a, b *domain) int {
 		x, y := &a.tiers[tier].sum, &b.tiers[tier].sum
