@@ -79,7 +79,7 @@ func TestValuesCrossWhole(t *testing.T) {
 		{struct{ time.Time }{time.Unix(1, 1).UTC()}, asCBOR},
 		{struct{ A, B time.Time }{B: time.Unix(-1<<35, 1).UTC()}, asCBOR},
 		{struct{ Nil, Empty map[int][]byte }{Empty: map[int][]byte{1: nil, 2: {}}}, asCBOR},
-		{struct{ Id, ID int }{1, 2}, asCBOR}, //nolint:revive,staticcheck // Names that differ only in case are the point.
+		{struct{ Id, ID int }{1, 2}, asCBOR}, //nolint:revive // Names that differ only in case are the point.
 		{manyPairs(), asCBOR},
 		{nested(maxDepth / 2), asCBOR},
 		{[]any{int64(-1), "a", map[string]any{"k": []any{1.5, nil}}}, asCBOR},
