@@ -75,3 +75,13 @@ def test_nodes_end_when_their_program_is_killed(start_program):
     agent = int(program.stdout.readline())
     program.send_signal(signal.SIGKILL)
     eventually(lambda: not is_running(agent))
+
+
+def test_every_new_driver_is_on_the_first_node(cluster):
+    others = [cluster.add_node(node_name=name) for name in "abc"]
+    for _ in range(20):
+        troupe.shutdown()
+        cluster.connect()
+        assert troupe.get_runtime_context().get_node_id() == cluster.head_node.node_id
+    for node in others:
+        cluster.remove_node(node)

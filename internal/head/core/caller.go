@@ -122,10 +122,13 @@ func (c *Core) GetCluster(req *pb.GetClusterRequest) (*pb.GetClusterResponse, er
 	return resp, nil
 }
 
-// objectNode picks a node for a caller that has none, and spreads such callers by leaving the pick to a map's order.
+// objectNode picks a node for a caller that has none. On the caller's host it is always the first to have joined, since
+// Python drivers take it for their own. Callers elsewhere are spread by leaving the pick to a map's order.
 func (c *Core) objectNode(caller *pb.Caller) *node {
-	for n := range c.hosts[caller.GetHostId()] {
-		return n
+	if near := slices.Collect(maps.Keys(c.hosts[caller.GetHostId()])); len(near) > 0 {
+		return slices.MinFunc(near, func(a, b *node) int {
+			return cmp.Or(a.Report.Joined.AsTime().Compare(b.Report.Joined.AsTime()), cmp.Compare(a.Report.Name, b.Report.Name))
+		})
 	}
 	var fallback *node
 	for _, n := range c.nodes {
