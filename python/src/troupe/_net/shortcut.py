@@ -1,12 +1,15 @@
 """Unary gRPC calls that succeed, made on the calling thread.
 
-Through grpclib a call costs two thread hand-offs and several times the head's own work. This path has none of that, and
-no error handling either: whatever does not plainly succeed is left to grpclib, since every request is safe to repeat.
-A unary method sends a message only when it succeeds, so the answer's headers need not even be read.
+Through grpclib, which needs an event loop on another thread, a call costs about eight times the CPU that it does here.
+That would hold a driver to some 500 placement groups a second, whether or not it waited for the answers.
+
+Only success is handled. Anything else, be it an error, a GOAWAY or a slow head, is left to grpclib, since every request
+is safe to repeat. A unary method sends a message only when it succeeds, so the answer's headers need not even be read.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import socket
 import ssl
@@ -41,14 +44,11 @@ class Shortcut:
         """Return the answer, or None if the call is to be made the usual way."""
         if len(request) > _REQUEST_BYTES:
             return None
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = _Connection(address, tls)
+        connection = self._take(address, tls)
         is_reusable = False
         try:
             answer = connection.call(path, request)
-            is_reusable = connection.address == address and not self._idle
+            is_reusable = not self._idle
         except OSError:
             return None
         finally:
@@ -61,6 +61,14 @@ class Shortcut:
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
+
+    def _take(self, address: str, tls: ssl.SSLContext | None) -> _Connection:
+        with contextlib.suppress(IndexError):
+            connection = self._idle.pop()
+            if connection.address == address:
+                return connection
+            connection.close()  # It leads to a former leader, which may be frozen.
+        return _Connection(address, tls)
 
 
 class _Connection:
@@ -109,7 +117,7 @@ class _Connection:
         self._sock = plain = descriptors.stream_socket(family)
         plain.settimeout(_SECONDS)
         plain.connect(target)
-        if tls := self._tls:
+        if family != socket.AF_UNIX and (tls := self._tls):
             self._sock = secured = descriptors.private(
                 lambda: tls.wrap_socket(plain, do_handshake_on_connect=False, server_hostname=SERVER_NAME)
             )
