@@ -1,12 +1,19 @@
 PYTHON ?= python3
 TOOLS ?= $(abspath ../.tools)
 VENV := $(CURDIR)/.venv
+PIP := $(VENV)/bin/pip --quiet --disable-pip-version-check
 PROTOC := $(TOOLS)/protoc-python
 
-.PHONY: test test-as-ray lint generate venv binary
+.PHONY: test test-install test-as-ray lint generate venv binary
 
 test: binary
 	$(VENV)/bin/pytest $(PYTEST_FLAGS)
+
+# Installs a wheel in a new environment, and uses it from another folder without Go.
+test-install: venv
+	dir=$$(mktemp -d) && trap 'rm -r "$$dir"' EXIT && cd "$$dir" && $(PYTHON) -m venv --without-pip env && \
+	$(PIP) wheel --no-deps $(CURDIR) && $(PIP) --python env/bin/python install troupe-*.whl && \
+	PATH="$$dir/env/bin" python $(CURDIR)/tests/testdata/installed.py
 
 # Runs a pytest suite that was written for Ray, and writes nothing beside it: make test-as-ray SUITE=/path/to/tests
 test-as-ray: binary
@@ -28,7 +35,7 @@ binary: venv
 
 $(VENV)/ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(PIP) install --editable '.[dev]'
 	touch $@
 
 # This release holds protoc 25, the last whose output loads on protobuf releases older than itself.
