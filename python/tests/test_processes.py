@@ -194,3 +194,12 @@ def test_a_finalizer_at_exit_starts_no_cluster(run_program):
         del engine
     """)
     assert output == ["the program is exiting, and its job has ended already"]
+
+
+def test_asking_for_the_nodes_address_does_not_use_up_init(run_program):
+    output = run_program("""
+        before = troupe.util.get_node_ip_address()
+        troupe.init(num_cpus=1)
+        print(before == troupe.util.get_node_ip_address(), troupe.is_initialized())
+    """)
+    assert output == ["True True"]

@@ -57,9 +57,11 @@ def total_resources_per_node() -> dict[str, dict[str, float]]:
 
 
 def get_node_ip_address() -> str:
-    """Return the address by which other nodes reach this process's node."""
-    runtime = _current.runtime()
-    return runtime.settings.node_ip or runtime.node.ip
+    """Return the address by which other nodes reach this process's node. It may be called before `init`."""
+    from troupe import _session
+
+    with _session.briefly() as runtime:
+        return runtime.settings.node_ip or runtime.node.ip
 
 
 def list_named_actors(all_namespaces: bool = False) -> list[Any]:

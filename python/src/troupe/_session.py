@@ -7,7 +7,7 @@ import contextlib
 import os
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from troupe import _current, _settings
@@ -136,6 +136,18 @@ def connect_by_default() -> Runtime:
         init(ignore_reinit_error=True)
         assert _current.connected is not None
         return _current.connected
+
+
+@contextlib.contextmanager
+def briefly() -> Iterator[Runtime]:
+    """Give the connection. One that had to be made for this is ended again, so that `init` can still be called."""
+    if _current.connected is not None:
+        yield _current.connected
+        return
+    with _lock, contextlib.ExitStack() as undo:
+        if _current.connected is None:
+            undo.callback(shutdown)
+        yield connect_by_default()
 
 
 def _choose_cluster(
