@@ -37,8 +37,10 @@ def get(object_refs: Any, *, timeout: float | None = None) -> Any:
         ref = object_refs
         if ref._runtime.reactor.closed or (ref._source is None and ref._outcome is None):
             _follow(ref)
-        if ref._outcome is None and not _wait(ref._runtime, lambda: ref._outcome is not None, deadline, (ref,)):
-            raise _timeout_error(ref, timeout)
+        if ref._outcome is None and not ref._runtime.wait(lambda: ref._outcome is not None, deadline):
+            _hear_from_store(ref._runtime, [ref])
+            if ref._outcome is None:
+                raise _timeout_error(ref, timeout)
         return ref._value(deadline)
     if isinstance(object_refs, ObjectRefGenerator):
         return object_refs
@@ -74,7 +76,9 @@ def _await_all(refs: Sequence[ObjectRef[Any]], deadline: float | None) -> Object
             failed = next((ref for ref in refs[done:] if isinstance(ref._outcome, Failure)), None)
         return done == count or failed is not None
 
-    _wait(runtime, is_over, deadline, refs)
+    if not runtime.wait(is_over, deadline):
+        _hear_from_store(runtime, refs)
+        is_over()
     return failed or (refs[done] if done < count else None)
 
 
@@ -115,7 +119,9 @@ def wait(
         unready.extendleft(reversed(found))
         return len(unready) <= allowed_unready
 
-    _wait(_current.runtime(), is_over, deadline, waitables)
+    runtime = _current.runtime()
+    if not runtime.wait(is_over, deadline):
+        _hear_from_store(runtime, waitables)
     ready = list(itertools.islice(filter(_is_ready, waitables), num_returns))
     chosen = set(map(id, ready))
     return ready, [waitable for waitable in waitables if id(waitable) not in chosen]
@@ -159,15 +165,10 @@ def _is_ready(waitable: ObjectRef[Any] | ObjectRefGenerator) -> bool:
     return waitable._outcome is not None if isinstance(waitable, ObjectRef) else waitable._stream.is_readable()
 
 
-def _wait(runtime: Runtime, is_over: Callable[[], object], deadline: float | None, waitables: Sequence[object]) -> bool:
-    """Wait, and before giving up let the agent answer for the refs of other processes, however short the time was."""
-    if runtime.wait(is_over, deadline):
-        return True
-    if not any(isinstance(ref, ObjectRef) and ref._source is from_the_store for ref in waitables):
-        return False
-    runtime.store.ping()
-    with runtime.reactor.lock:
-        return bool(is_over())
+def _hear_from_store(runtime: Runtime, waitables: Sequence[object]) -> None:
+    """Before giving up, let the agent answer for the refs of other processes, however short the time allowed was."""
+    if any(isinstance(ref, ObjectRef) and ref._source is from_the_store for ref in waitables):
+        runtime.store.ping()
 
 
 def _follow(ref: ObjectRef[Any]) -> None:

@@ -21,6 +21,7 @@ Argument = Packed | ObjectRef[Any]
 
 _ARGUMENT_BYTES = FRAME_BYTES // 2
 _REF_BYTES = 256  # A generous guess at an object reference on the wire.
+_PLAIN_ARGUMENTS = 256  # So few surely fit a frame, if they are small and name no other objects.
 _QUEUED_CALLS = 50_000
 _QUEUED_BYTES = 64 << 20
 
@@ -77,8 +78,14 @@ class Call:
         self.result._source = self
 
     def set_arguments(self, arguments: Sequence[Argument], keywords: Sequence[str]) -> None:
-        self.arguments, self.keywords, self.is_prepared = list(arguments), keywords, False
-        self.inline_bytes = sum(len(argument.data) for argument in arguments if type(argument) is Packed)
+        size, is_plain = 0, len(arguments) <= _PLAIN_ARGUMENTS
+        for argument in arguments:
+            if type(argument) is Packed:
+                size += len(argument.data)
+            if type(argument) is not Packed or argument.contains:
+                is_plain = False
+        self.arguments, self.keywords, self.inline_bytes = list(arguments), keywords, size
+        self.is_prepared = is_plain and size <= INLINE_BYTES
 
     def shape_results(self, count: int | str, window: int | None) -> Any:
         """Return what `.remote()` gives for this `num_returns`."""
@@ -196,7 +203,7 @@ def pack_arguments(
     """Take a snapshot of the arguments, keywords last. A ref stays as it is."""
     packed: list[Argument] = []
     try:
-        for value in (*args, *kwargs.values()):
+        for value in (*args, *kwargs.values()) if kwargs else args:
             if isinstance(value, ObjectRef):
                 value._attach()
                 packed.append(value)

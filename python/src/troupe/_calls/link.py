@@ -58,7 +58,8 @@ class Link:
         if call.arguments:
             for argument in call.arguments:
                 argument.write(message.arguments.add())
-            message.keywords.extend(call.keywords)
+            if call.keywords:
+                message.keywords.extend(call.keywords)
             self._bytes += call.inline_bytes
         if call.stream is not None:
             call.stream.restart()

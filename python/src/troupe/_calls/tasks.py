@@ -305,7 +305,7 @@ class _Worker(ActorClient):
     def _tell(self, method: str, *arguments: Packed) -> None:
         call = Call(self.runtime, method)
         call.set_arguments(arguments, ())
-        call.is_prepared = True
+        call.is_prepared = True  # Neither is a ref, and one value always fits a frame.
         self._send(call)
 
     def _hand_back(self, calls: list[Call]) -> None:

@@ -86,8 +86,8 @@ class Store:
 
     def ping(self) -> None:
         """Wait for one round trip, in which the agent answers what it can answer at once."""
-        with contextlib.suppress(Failed):
-            self.call(node.NodeRequest(ping=True))
+        with contextlib.suppress(Failed, GetTimeoutError):
+            self.call(node.NodeRequest(ping=True), monotonic() + _LEAST_FETCH_SECONDS)
 
     def declare(self, object_id: bytes) -> Hold:
         self._ask_unsettled(node.NodeRequest(declare=node.ObjectId(id=object_id)))

@@ -32,12 +32,18 @@ class Service(Protocol):
 def unpack_arguments(
     runtime: Runtime, values: Sequence[Value], keywords: Sequence[str]
 ) -> tuple[list[Any], dict[str, Any]]:
-    if any(map(has_objects, values)):
-        packed = [runtime.store.adopt(value) for value in values]
+    args: list[Any] = []
+    took_holds = False
+    for value in values[:]:  # Slicing a repeated field is much quicker than iterating over it.
+        if has_objects(value):
+            args.append(runtime.store.adopt(value))
+            took_holds = True
+        else:
+            args.append(Packed(value.encoding, value.inline))
+    if took_holds:
         runtime.store.settle()  # The caller lets go at the reply.
-    else:
-        packed = [Packed(value.encoding, value.inline) for value in values]
-    args = [codec.unpack(runtime, one) for one in packed]
+    for index, packed in enumerate(args):
+        args[index] = codec.unpack(runtime, packed)
     if not keywords:
         return args, {}
     return args[: -len(keywords)], dict(zip(keywords, args[-len(keywords) :], strict=True))
@@ -65,8 +71,8 @@ class Executor:
         token = serving.set(request)
         try:
             function, call = self.service.find(request), request.call
-            if call.arguments:
-                args, kwargs = unpack_arguments(self.runtime, call.arguments, call.keywords)
+            if arguments := call.arguments:
+                args, kwargs = unpack_arguments(self.runtime, arguments, call.keywords)
                 result = function(*args, **kwargs)
             else:
                 result = function()
