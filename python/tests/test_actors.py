@@ -1,5 +1,6 @@
 import asyncio
 import dataclasses
+import functools
 import os
 import signal
 import sys
@@ -391,3 +392,16 @@ def test_errors_with_odd_constructors_arrive_as_they_were(probe):
     with pytest.raises(Frozen) as frozen:
         get(probe.run.remote(lambda: raise_(Frozen(5))))
     assert worded.value.args == ("code 5",) and frozen.value.code == 5
+
+
+def test_a_decorated_generator_method_streams():
+    def passed_through(method):
+        return functools.wraps(method)(lambda self: method(self))
+
+    @troupe.remote
+    class Source:
+        @passed_through
+        def items(self):
+            yield from "ab"
+
+    assert get(list(Source.remote().items.remote())) == ["a", "b"]

@@ -60,7 +60,10 @@ ANY_METHOD = Method(None, False, {})
 def describe(function: Callable[..., Any], is_unbound: bool = False) -> Method:
     import inspect
 
-    streams = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+    streams = any(
+        inspect.isgeneratorfunction(form) or inspect.isasyncgenfunction(form)
+        for form in (function, inspect.unwrap(function) if is_unbound else function)
+    )
     options = getattr(function, METHOD_OPTIONS, {})
     try:
         found = list(inspect.signature(function).parameters.values())
