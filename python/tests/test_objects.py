@@ -1,3 +1,4 @@
+import gc
 import os
 
 import numpy as np
@@ -98,3 +99,18 @@ def test_wait_gives_the_first_ready_refs_in_order(wanted):
     ready, rest = troupe.wait(refs, num_returns=wanted, timeout=None if wanted <= 4 else 0)
     assert get(ready) == [1, 2, 4, 5][:wanted]
     assert rest == [ref for ref in refs if ref not in ready]
+
+
+def test_the_store_can_ask_for_the_refs_that_only_garbage_holds():
+    runtime, freed = _current.runtime(), []
+    cycle = [troupe.put(bytes(1 << 20))]
+    cycle.append(cycle)
+    runtime.store.ask(node_pb2.NodeRequest(await_free=node_pb2.ObjectId(id=cycle[0].binary())), freed.append)
+    gc.disable()
+    try:
+        del cycle
+        with runtime.reactor.lock:
+            runtime.store._on_frame(node_pb2.NodeResponse(collect=True).SerializeToString())
+        eventually(lambda: freed)
+    finally:
+        gc.enable()
