@@ -10,7 +10,13 @@ from vllm import LLM, AsyncEngineArgs, SamplingParams
 from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError
 
-ENGINE = {"distributed_executor_backend": "ray", "enforce_eager": True, "async_scheduling": False, "max_model_len": 64}
+ENGINE = {
+    "distributed_executor_backend": "ray",
+    "enforce_eager": True,
+    "async_scheduling": False,
+    "enable_prefix_caching": False,
+    "max_model_len": 64,
+}
 PROMPT = {"prompt_token_ids": [100]}
 THREE_TOKENS = SamplingParams(max_tokens=3, ignore_eos=True)
 

@@ -32,7 +32,6 @@ class CountingWorker(WorkerBase):  # type: ignore[misc]
             self.last_tokens[request_id] += int(step)
         return ModelRunnerOutput(
             req_ids=ids,
-            req_id_to_index={request_id: index for index, request_id in enumerate(ids)},
             sampled_token_ids=[[self.last_tokens[request_id]] for request_id in ids],
         )
 
