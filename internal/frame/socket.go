@@ -6,9 +6,7 @@ import (
 	"net"
 	"os"
 	"sync"
-	"sync/atomic"
 	"syscall"
-	"time"
 )
 
 // A socket is a connection whose Write never blocks: what the kernel will not take waits in a backlog, until drain.
@@ -22,10 +20,6 @@ type socket struct {
 	draining bool
 	corked   bool   // Writes go to the backlog, to leave together.
 	accepted uint64 // Bytes that the kernel has taken.
-
-	stallTimeout time.Duration // 0 on a unix socket, which cannot stall.
-	stallCheck   *time.Timer   // Set while bytes may be in flight.
-	stalled      atomic.Bool
 
 	// The argument and results of attempt, which is bound once so that a write allocates nothing.
 	attempt func(fd uintptr) bool
@@ -44,9 +38,6 @@ func newSocket(conn net.Conn) (*socket, error) {
 		return nil, err
 	}
 	s := &socket{Conn: conn, raw: raw}
-	if _, ok := conn.(*net.TCPConn); ok {
-		s.stallTimeout = stallTimeout
-	}
 	s.attempt = func(fd uintptr) bool {
 		s.n, s.err = syscall.Write(int(fd), s.data)
 		return true
@@ -57,7 +48,6 @@ func newSocket(conn net.Conn) (*socket, error) {
 func (s *socket) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.watchForStall()
 	rest := p
 	if len(s.backlog) == 0 && !s.draining && !s.corked {
 		s.data = p
@@ -99,7 +89,6 @@ func (s *socket) drain() error {
 	for len(s.backlog) > 0 {
 		data := s.backlog
 		s.backlog, s.draining = nil, true
-		s.watchForStall()
 		s.mu.Unlock()
 		n, err := s.Conn.Write(data)
 		recycle(data)

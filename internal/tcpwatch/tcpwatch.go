@@ -8,19 +8,18 @@ import (
 	"time"
 )
 
-const (
-	silence  = 30 * time.Second
-	interval = 5 * time.Second
-)
+const checksPerSilence = 6
 
-var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: interval, Count: 4}
+var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 4}
 
 // Watch has reads and writes on conn fail once its other host has not answered for about 30 s.
 // It does nothing to a connection that is not TCP, and ends by itself when conn is closed.
 //
 // Keep-alive probes cover only a quiet connection. With data on its way the kernel would try for a quarter of an
 // hour, and TCP_USER_TIMEOUT, which bounds that, also ends a connection whose reader is stopped.
-func Watch(conn net.Conn) {
+func Watch(conn net.Conn) { watch(conn, 30*time.Second) }
+
+func watch(conn net.Conn, silence time.Duration) {
 	tcp, ok := conn.(*net.TCPConn)
 	if !ok {
 		return
@@ -28,17 +27,17 @@ func Watch(conn net.Conn) {
 	// These fail only on a connection that is broken already.
 	_ = tcp.SetKeepAliveConfig(keepAlive)
 	if raw, err := tcp.SyscallConn(); err == nil {
-		checkLater(raw)
+		checkLater(raw, silence)
 	}
 }
 
-func checkLater(raw syscall.RawConn) {
-	time.AfterFunc(interval, func() {
+func checkLater(raw syscall.RawConn, silence time.Duration) {
+	time.AfterFunc(silence/checksPerSilence, func() {
 		_ = raw.Control(func(fd uintptr) { // It is not called once the connection is closed.
-			if isUnanswered(int(fd)) {
+			if isUnanswered(int(fd), silence) {
 				_ = syscall.Shutdown(int(fd), syscall.SHUT_RDWR)
 			} else {
-				checkLater(raw)
+				checkLater(raw, silence)
 			}
 		})
 	})

@@ -2,5 +2,7 @@
 
 package tcpwatch
 
+import "time"
+
 // isUnanswered leaves it to the kernel's own time-outs.
-func isUnanswered(int) bool { return false }
+func isUnanswered(int, time.Duration) bool { return false }
