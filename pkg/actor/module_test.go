@@ -45,11 +45,11 @@ func TestSeparateModuleRunsAnActorAndLinksNoDaemonLibraries(t *testing.T) {
 
 func TestGuidesCodeIsFromCompiledExamples(t *testing.T) {
 	squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
-	var compiled string
+	var compiled strings.Builder
 	for _, path := range []string{
 		"example_test.go", "testdata/quickstart/main.go", "actortest/actortest_test.go", "../placementgroup/example_test.go",
 	} {
-		compiled += squeeze(readFile(t, path))
+		compiled.WriteString(squeeze(readFile(t, path)))
 	}
 	for _, guide := range []string{"README.md", "docs/go.md"} {
 		blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(readFile(t, "../../"+guide), -1)
@@ -58,7 +58,7 @@ func TestGuidesCodeIsFromCompiledExamples(t *testing.T) {
 		}
 		for _, block := range blocks {
 			for paragraph := range strings.SplitSeq(block[1], "\n\n") {
-				if !strings.Contains(compiled, squeeze(paragraph)) {
+				if !strings.Contains(compiled.String(), squeeze(paragraph)) {
 					t.Errorf("%s has code that no example has:\n%s", guide, paragraph)
 				}
 			}

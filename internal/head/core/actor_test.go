@@ -1,6 +1,7 @@
 package core_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -117,11 +118,11 @@ func TestDimensionStaysWithinANodeOrIsRefused(t *testing.T) {
 	_, err := c.SpawnGang(&pb.SpawnGangRequest{Id: "wide", Shape: shape, Spec: withLaunch(&pb.ActorSpec{Resources: gpus(1)})})
 	wantError(t, err, codes.FailedPrecondition, "can never fit")
 	shape.WithinNode = "tp"
-	var nodes string
+	var nodes strings.Builder
 	for _, rank := range c.spawnGang(nil, shape, &pb.ActorSpec{Resources: gpus(1)}) {
-		nodes += c.Actor(rank).Node
+		nodes.WriteString(c.Actor(rank).Node)
 	}
-	equal(t, nodes, "aabb")
+	equal(t, nodes.String(), "aabb")
 }
 
 func TestGangFailsAndRestartsAsAWholeAndKeepsItsFirstFailure(t *testing.T) {
