@@ -136,27 +136,27 @@ func (in *instance) subject(m *Method) string {
 
 // decode returns the method's argument, which is invalid if it takes none. The hold is for one that is read in place.
 func (in *instance) decode(ctx context.Context, m *Method, values []*troupev1.Value, keywords []string) (reflect.Value, *objects.Hold, *troupev1.Failure) {
-	refuse := func(err error) (reflect.Value, *objects.Hold, *troupev1.Failure) {
-		return reflect.Value{}, nil, failure.From(fmt.Errorf("%s: %w", in.subject(m), err), troupev1.Failure_KIND_BAD_ARGUMENT)
+	refusal := func(err error) *troupev1.Failure {
+		return failure.From(fmt.Errorf("%s: %w", in.subject(m), err), troupev1.Failure_KIND_BAD_ARGUMENT)
 	}
 	switch {
 	case m.argumentType == nil && len(values) > 0:
-		return refuse(fmt.Errorf("it takes no argument, and was given %d", len(values)))
+		return reflect.Value{}, nil, refusal(fmt.Errorf("it takes no argument, and was given %d", len(values)))
 	case m.argumentType == nil:
 		return reflect.Value{}, nil, nil
 	case len(values) == 0 && m != in.service.constructor && m.argumentType.Kind() != reflect.Struct:
-		return refuse(fmt.Errorf("it takes a %v, and was given no argument", m.argumentType))
+		return reflect.Value{}, nil, refusal(fmt.Errorf("it takes a %v, and was given no argument", m.argumentType))
 	case len(values) == 0:
 		return reflect.Zero(m.argumentType), nil, nil
 	}
 
 	given, err := soleArgument(values, keywords)
 	if err != nil {
-		return refuse(err)
+		return reflect.Value{}, nil, refusal(err)
 	}
 	value, hold, err := in.session.Fetch(ctx, given)
 	if err != nil {
-		return refuse(err)
+		return reflect.Value{}, nil, refusal(err)
 	}
 	if m.inPlace && value.GetEncoding() == troupev1.Encoding_ENCODING_RAW {
 		return reflect.ValueOf(slices.Clip(value.Inline)).Convert(m.argumentType), hold, nil
@@ -164,7 +164,7 @@ func (in *instance) decode(ctx context.Context, m *Method, values []*troupev1.Va
 	defer hold.Release()
 	argument, err := m.argument.Decode(value, in.bind)
 	if err != nil {
-		return refuse(err)
+		return reflect.Value{}, nil, refusal(err)
 	}
 	if argument == nil {
 		return reflect.Zero(m.argumentType), nil, nil
