@@ -7,7 +7,7 @@ export PATH := $(TOOLS):$(PATH)
 test: test-go test-python
 
 test-go:
-	go test -race ./...
+	go test -race -count=1 ./...
 
 test-python:
 	$(MAKE) -C python test

@@ -164,8 +164,8 @@ func TestSuccessorWaitsForTheTreeOfAKilledOwner(t *testing.T) {
 }
 
 func TestCommandGetsExactlyWhatWasAsked(t *testing.T) {
-	signal.Ignore(syscall.SIGINT) // as under `troupe agent &`
-	defer signal.Reset(syscall.SIGINT)
+	signal.Ignore(syscall.SIGINT, syscall.SIGTTOU) // as under `troupe agent &`
+	defer signal.Reset(syscall.SIGINT, syscall.SIGTTOU)
 	var allowed unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
 		t.Fatal(err)

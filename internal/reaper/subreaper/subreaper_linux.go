@@ -13,6 +13,7 @@ const (
 
 	defaultAction = 0 // SIG_DFL
 	ignoreAction  = 1 // SIG_IGN
+	lastSignal    = 64
 
 	// A mask of this many words covers the most CPUs that Linux can be built for.
 	cpuMaskWords = 8192 / 64
@@ -78,8 +79,12 @@ func start(c Command) (int, syscall.Errno) {
 		}
 	}
 
-	// An agent under nohup or & ignores these, and its workers must not inherit that.
-	setAction(defaultAction, syscall.SIGHUP, syscall.SIGINT)
+	// An agent under nohup, & or make ignores some signals, and its workers must not inherit that.
+	for signal := syscall.Signal(1); signal <= lastSignal; signal++ {
+		if sigaction(signal, nil) == ignoreAction {
+			setAction(defaultAction, signal)
+		}
+	}
 	attributes := &syscall.ProcAttr{
 		Dir: c.Dir, Env: c.Env, Files: files,
 		Sys: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL},
@@ -113,11 +118,17 @@ func bind(cpus []int) {
 
 // setAction stands in for os/signal, which this package cannot import.
 func setAction(handler uintptr, signals ...syscall.Signal) {
-	const signalSetBytes = 8
-	action := [4]uintptr{handler}
 	for _, signal := range signals {
-		_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(&action)), 0, signalSetBytes, 0, 0)
+		sigaction(signal, &[4]uintptr{handler})
 	}
+}
+
+// sigaction returns a signal's handler, and then replaces its action unless that is nil.
+func sigaction(signal syscall.Signal, action *[4]uintptr) (handler uintptr) {
+	const signalSetBytes = 8
+	var old [4]uintptr
+	_, _, _ = syscall.RawSyscall6(syscall.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(action)), uintptr(unsafe.Pointer(&old)), signalSetBytes, 0, 0)
+	return old[0]
 }
 
 // A tree is the command's process and all its descendants.
