@@ -15,7 +15,8 @@ import (
 	troupev1 "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
 
-const takeoverDelay = time.Millisecond
+// Each ring of an alarm wakes a thread or two, so a shorter delay slows many workers that share few cores.
+const takeoverDelay = 4 * time.Millisecond
 
 // A Hold keeps objects in the store until it is released.
 type Hold interface{ Release() }

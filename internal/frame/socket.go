@@ -3,6 +3,7 @@ package frame
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"sync"
@@ -21,8 +22,13 @@ type socket struct {
 	corked   bool   // Writes go to the backlog, to leave together.
 	accepted uint64 // Bytes that the kernel has taken.
 
-	// The argument and results of attempt, which is bound once so that a write allocates nothing.
-	attempt func(fd uintptr) bool
+	sending   transfer // Guarded by mu.
+	receiving transfer // The reader's.
+}
+
+// A transfer has the argument and results of attempt, which is bound once so that reads and writes allocate nothing.
+type transfer struct {
+	attempt func(fd uintptr) (done bool)
 	data    []byte
 	n       int
 	err     error
@@ -38,11 +44,35 @@ func newSocket(conn net.Conn) (*socket, error) {
 		return nil, err
 	}
 	s := &socket{Conn: conn, raw: raw}
-	s.attempt = func(fd uintptr) bool {
-		s.n, s.err = syscall.Write(int(fd), s.data)
+	in, out := &s.receiving, &s.sending
+	in.attempt = func(fd uintptr) bool {
+		for {
+			if in.n, in.err = read(fd, in.data); !errors.Is(in.err, syscall.EINTR) {
+				return !errors.Is(in.err, syscall.EAGAIN)
+			}
+		}
+	}
+	out.attempt = func(fd uintptr) bool {
+		out.n, out.err = write(fd, out.data)
 		return true
 	}
 	return s, nil
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	in := &s.receiving
+	in.data = p
+	err := s.raw.Read(in.attempt)
+	in.data = nil
+	switch {
+	case err != nil:
+		return 0, err
+	case in.err != nil:
+		return 0, os.NewSyscallError("read", in.err)
+	case in.n == 0 && len(p) > 0:
+		return 0, io.EOF
+	}
+	return in.n, nil
 }
 
 func (s *socket) Write(p []byte) (int, error) {
@@ -50,17 +80,18 @@ func (s *socket) Write(p []byte) (int, error) {
 	defer s.mu.Unlock()
 	rest := p
 	if len(s.backlog) == 0 && !s.draining && !s.corked {
-		s.data = p
-		err := s.raw.Write(s.attempt)
-		s.data = nil
+		out := &s.sending
+		out.data = p
+		err := s.raw.Write(out.attempt)
+		out.data = nil
 		switch {
 		case err != nil:
 			return 0, err
-		case s.err == nil:
-			s.accepted += uint64(s.n)
-			rest = p[s.n:]
-		case !errors.Is(s.err, syscall.EAGAIN) && !errors.Is(s.err, syscall.EINTR):
-			return 0, os.NewSyscallError("write", s.err)
+		case out.err == nil:
+			s.accepted += uint64(out.n)
+			rest = p[out.n:]
+		case !errors.Is(out.err, syscall.EAGAIN) && !errors.Is(out.err, syscall.EINTR):
+			return 0, os.NewSyscallError("write", out.err)
 		}
 	}
 	if len(rest) > 0 {
