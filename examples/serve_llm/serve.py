@@ -75,7 +75,7 @@ def main() -> None:
     if options.tokens > room:
         parser.error(f"after this prompt the model has room for {max(room, 0)} tokens, not {options.tokens}")
 
-    stages = Stage.gang(2).remote(options.model)
+    stages = Stage.gang(2).remote(options.model)  # type: ignore[attr-defined]  # mypy skips class decorators.
     print(*troupe.get(stages.describe.remote()), sep="\n", file=sys.stderr)
 
     streams = stages.generate.remote(list(tokens), options.tokens)

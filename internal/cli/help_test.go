@@ -57,3 +57,13 @@ func TestTheManualHasEveryCommandAndItsExamplesParse(t *testing.T) {
 		}
 	}
 }
+
+func TestTheCommandsOfTheFirstPagesParse(t *testing.T) {
+	for _, path := range []string{"../../README.md", "../../docs/getting-started.md"} {
+		page, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		checkInvocations(t, string(page))
+	}
+}

@@ -66,7 +66,7 @@ type Error struct {
 	// Stack is where that error arose, in the other process.
 	Stack string
 	// MayHaveRun is false only if the call certainly did not start, and so is safe to make again. When a process dies
-	// amid a backlog of quick calls, the results of its last millisecond can go with it: those calls fail though they
+	// amid a backlog of quick calls, the results of its last 4 ms can go with it: those calls fail though they
 	// ran, so the first call to fail need not be the one that killed it.
 	MayHaveRun bool
 	// Death is set if the actor's process ended.
