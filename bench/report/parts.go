@@ -11,14 +11,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
-
-	"github.com/dustin/go-humanize"
-	"github.com/prometheus/procfs"
 
 	"github.com/troupe-runtime/troupe/bench/internal/measure"
 )
@@ -188,20 +184,4 @@ func output(ctx context.Context, command ...string) (string, error) {
 		err = context.Cause(ctx)
 	}
 	return strings.TrimSpace(string(printed)), err
-}
-
-func describeHardware() (string, error) {
-	proc, err := procfs.NewDefaultFS()
-	if err != nil {
-		return "", fmt.Errorf("the benchmarks need Linux: %w", err)
-	}
-	cpus, cpuErr := proc.CPUInfo()
-	memory, memoryErr := proc.Meminfo()
-	load, loadErr := proc.LoadAvg()
-	kernel, kernelErr := proc.SysctlStrings("kernel.osrelease")
-	if err := errors.Join(cpuErr, memoryErr, loadErr, kernelErr); err != nil {
-		return "", err
-	}
-	return fmt.Sprintf("%d cores of %s (%s), %s of memory, Linux %s; load average %.1f at the start",
-		runtime.NumCPU(), cpus[0].ModelName, runtime.GOARCH, humanize.IBytes(*memory.MemTotalBytes), kernel[0], load.Load1), nil
 }
