@@ -165,7 +165,8 @@ func (a *Agent) fillState() (err error) {
 	}
 	store := a.config.Code
 	if store == nil {
-		if store, err = codestore.Open(filepath.Join(a.dir.Path, "code"), codestore.DefaultCapacityBytes); err != nil {
+		// A head that is given the same directory keeps its own store there, under "code".
+		if store, err = codestore.Open(filepath.Join(a.dir.Path, "cache"), codestore.DefaultCapacityBytes); err != nil {
 			return err
 		}
 	}

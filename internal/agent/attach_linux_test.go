@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -16,6 +17,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/troupe-runtime/troupe/internal/codestore"
 	"github.com/troupe-runtime/troupe/internal/credentials/credentialstest"
 	"github.com/troupe-runtime/troupe/internal/environ"
 	"github.com/troupe-runtime/troupe/internal/nvmltest"
@@ -314,6 +316,18 @@ func TestSecondAgentOnAStateDirectoryIsRefused(t *testing.T) {
 	config := h.config()
 	config.StateDir = first.config.StateDir
 	wantError(t, startAgent(t, config, testTiming).wait(), "another agent is using the state directory "+config.StateDir)
+}
+
+func TestAgentSparesTheUploadOfAHeadOnTheSameStateDirectory(t *testing.T) {
+	dir := t.TempDir()
+	heads, err := codestore.Open(filepath.Join(dir, "code"), codestore.DefaultCapacityBytes)
+	must(t, err)
+	upload, err := heads.Create()
+	must(t, err)
+	defer upload.Close()
+	startNode(t, func(c *Config) { c.StateDir = dir })
+	_, err = upload.Commit()
+	must(t, err)
 }
 
 func TestBadConfigurationSaysWhatToChange(t *testing.T) {
