@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -81,6 +82,18 @@ func TestCopyKeepsContentsModesAndLinks(t *testing.T) {
 	must(t, scriptErr, linkErr, readErr, os.Remove(filepath.Join(copied, "empty")))
 	if script.Mode()&0o100 == 0 || target != "/mnt/data" || string(content) != "\xff" {
 		t.Errorf("mode %v, link to %q, content %q", script.Mode(), target, content)
+	}
+}
+
+func TestNamesNeedNotBeUTF8(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("other systems refuse such names")
+	}
+	const name = "caf\xe9/men\xfa"
+	copied := t.TempDir()
+	must(t, Unpack(packed(t, makeTree(t, map[string]string{name: "soup", ".gitignore": "*.pt"})), copied))
+	if content, err := os.ReadFile(filepath.Join(copied, name)); string(content) != "soup" {
+		t.Errorf("content %q: %v", content, err)
 	}
 }
 

@@ -69,7 +69,12 @@ func list(dir string) ([]*tar.Header, error) {
 		bytesUnder = map[string]int64{} // by top-level name
 		largest    string
 	)
-	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+	// os.DirFS would refuse a directory whose name is not UTF-8.
+	err := filepath.WalkDir(dir, func(absolute string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		name, err := filepath.Rel(dir, absolute)
 		if err != nil {
 			return err
 		}
@@ -81,7 +86,7 @@ func list(dir string) ([]*tar.Header, error) {
 			return nil
 		}
 		if entry.IsDir() {
-			addRules(rules, filepath.Join(dir, name), inRepository)
+			addRules(rules, absolute, inRepository)
 		}
 		header, err := describe(dir, name, entry)
 		if header == nil {
