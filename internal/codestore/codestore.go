@@ -66,9 +66,9 @@ func (s *Store) load() error {
 		info, err := entry.Info()
 		switch {
 		case err != nil:
-		case IsHash(entry.Name()) && info.Mode().IsRegular():
+		case isHash(entry.Name()) && info.Mode().IsRegular():
 			found = append(found, info)
-		case IsHash(entry.Name()), strings.HasPrefix(entry.Name(), partialPrefix): // an earlier process's seed or upload
+		case isHash(entry.Name()), strings.HasPrefix(entry.Name(), partialPrefix): // an earlier process's seed or upload
 			err = os.Remove(s.path(entry.Name()))
 		}
 		if err != nil {
@@ -82,8 +82,8 @@ func (s *Store) load() error {
 	return nil
 }
 
-// IsHash reports whether text is a SHA-256 in lower-case hex.
-func IsHash(text string) bool {
+// isHash reports whether text is a SHA-256 in lower-case hex.
+func isHash(text string) bool {
 	return len(text) == 2*sha256.Size && strings.Trim(text, "0123456789abcdef") == ""
 }
 
@@ -123,7 +123,7 @@ func (s *Store) Pin(hash string) (path string, unpin func(), ok bool) {
 
 // Seed makes the file at path stand for hash, without copying or checking it, for as long as this Store is used.
 func (s *Store) Seed(hash, path string) error {
-	if !IsHash(hash) {
+	if !isHash(hash) {
 		return fmt.Errorf("%.80q is not a SHA-256 in lower-case hex", hash)
 	}
 	s.mu.Lock()

@@ -25,9 +25,17 @@ func open(t *testing.T, dir string, files int64) *Store {
 
 func put(t *testing.T, s *Store, content string) string {
 	t.Helper()
-	hash, err := s.Put(strings.NewReader(content))
+	w, err := s.Create()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer w.Close()
+	if _, err := io.WriteString(w, content); err != nil {
+		t.Fatal(err)
+	}
+	hash, err := w.Commit()
 	if want := fmt.Sprintf("%x", sha256.Sum256([]byte(content))); err != nil || hash != want {
-		t.Fatalf("Put(%q) = %s, %v; want %s", content, hash, err, want)
+		t.Fatalf("stored %q as %s, %v; want %s", content, hash, err, want)
 	}
 	return hash
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"hash"
-	"io"
 	"os"
 
 	"github.com/troupe-runtime/troupe/internal/limits"
@@ -32,19 +31,6 @@ func (s *Store) Create() (*Writer, error) {
 		return nil, fmt.Errorf("cannot store shipped code: %w", err)
 	}
 	return &Writer{store: s, partial: partial, digest: sha256.New()}, nil
-}
-
-// Put adds all that r holds, and returns its hash.
-func (s *Store) Put(r io.Reader) (string, error) {
-	w, err := s.Create()
-	if err != nil {
-		return "", err
-	}
-	defer w.Close()
-	if _, err := io.Copy(w, r); err != nil {
-		return "", err
-	}
-	return w.Commit()
 }
 
 // Write adds the next piece, or fails with [ErrTooLarge].

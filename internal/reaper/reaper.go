@@ -49,8 +49,8 @@ type Tree struct {
 	lockPath string
 }
 
-// ErrReaperLost says that someone killed the subreaper, which kills the command too.
-var ErrReaperLost = errors.New("its reaper process was killed")
+// errReaperLost says that someone killed the subreaper, which kills the command too.
+var errReaperLost = errors.New("its reaper process was killed")
 
 // Start runs a command in a new session and process group. If it cannot be executed, the error is a [syscall.Errno].
 func Start(spec Spec) (*Tree, error) {
@@ -81,7 +81,7 @@ func Start(spec Spec) (*Tree, error) {
 	if kind == subreaper.Failed {
 		return nil, syscall.Errno(value)
 	}
-	return nil, ErrReaperLost
+	return nil, errReaperLost
 }
 
 func (t *Tree) startReaper(spec Spec) error {
@@ -135,7 +135,7 @@ func (t *Tree) Kill() { _ = t.control.CloseWrite() }
 func (t *Tree) WaitExit() (syscall.WaitStatus, error) {
 	kind, status := t.nextEvent()
 	if kind != subreaper.Exited {
-		return 0, ErrReaperLost
+		return 0, errReaperLost
 	}
 	return syscall.WaitStatus(status), nil
 }

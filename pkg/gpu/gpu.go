@@ -126,13 +126,13 @@ func (h *Host) Devices() []Device {
 // spaces, and [LabelClique]. Each is present only if all the devices agree on it.
 func (h *Host) Labels() map[string]string {
 	labels := map[string]string{}
+	if len(h.offered) == 0 {
+		return labels
+	}
 	for label, of := range map[string]func(device) string{
 		LabelModel:  func(d device) string { return strings.Join(strings.Fields(d.Model), "-") },
 		LabelClique: func(d device) string { return d.Clique },
 	} {
-		if len(h.offered) == 0 {
-			break
-		}
 		value := of(h.offered[0])
 		if value != "" && !slices.ContainsFunc(h.offered, func(d device) bool { return of(d) != value }) {
 			labels[label] = value

@@ -14,8 +14,8 @@ import (
 const (
 	// maxSocketPathBytes is what sockaddr_un holds on Linux.
 	maxSocketPathBytes = 107
-	// SocketNameBytes is the longest name that is sure to fit in the directory of [Dir.Sockets].
-	SocketNameBytes = 24
+	// socketNameBytes is the longest name that is sure to fit in the directory of [Dir.Sockets].
+	socketNameBytes = 24
 
 	socketsPrefix = "troupe-sockets-"
 	temporaryMark = "temporary"
@@ -131,7 +131,7 @@ func lock(file *os.File) error {
 // for a socket, or could not stand in an address. It may be called once.
 func (d *Dir) Sockets() (string, error) {
 	path := filepath.Join(d.Path, "sockets")
-	if len(path)+len("/")+SocketNameBytes <= maxSocketPathBytes && isPlain(path) {
+	if len(path)+len("/")+socketNameBytes <= maxSocketPathBytes && isPlain(path) {
 		if err := os.RemoveAll(path); err != nil {
 			return "", err
 		}

@@ -54,7 +54,7 @@ func TestSocketsFitWhateverTheDirectory(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		listener, err := net.Listen("unix", filepath.Join(sockets, strings.Repeat("s", SocketNameBytes)))
+		listener, err := net.Listen("unix", filepath.Join(sockets, strings.Repeat("s", socketNameBytes)))
 		if err != nil {
 			t.Fatal(err)
 		}
