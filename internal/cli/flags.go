@@ -12,6 +12,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/troupe-runtime/troupe/internal/planfile"
 )
 
 // Keys of annotations.
@@ -96,7 +98,7 @@ func (p *pairs) Set(text string) error {
 	if *p == nil {
 		*p = pairs{}
 	}
-	for pair := range strings.SplitSeq(text, ",") {
+	for _, pair := range planfile.SplitPairs(text) {
 		key, value, found := strings.Cut(strings.TrimSpace(pair), "=")
 		if _, repeated := (*p)[key]; repeated {
 			return fmt.Errorf("%q is given twice", key)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -12,6 +13,10 @@ import (
 // runInForeground lends a command the terminal and the signals, and returns its exit status as an error.
 func runInForeground(command *exec.Cmd, signals <-chan os.Signal) error {
 	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
+	// The kernel signals the command when the thread that started it exits, so that thread must outlive the command.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	command.SysProcAttr = terminatedWithParent()
 	if err := command.Start(); err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ import (
 var signalNumbers = map[string]int32{"HUP": 1, "INT": 2, "QUIT": 3, "KILL": 9, "USR1": 10, "USR2": 12, "TERM": 15}
 
 func (a *app) killCommand() *cobra.Command {
-	var signal string
+	var signal int32
 	cmd := &cobra.Command{
 		Use:               "kill ACTOR...",
 		Short:             "Kill actors or gangs",
@@ -28,18 +28,19 @@ func (a *app) killCommand() *cobra.Command {
 		Args:              arguments("ACTOR..."),
 		ValidArgsFunction: a.complete(actorNames),
 		RunE: a.connected(briefly, func(ctx context.Context, s *session, args []string) error {
-			number, known := signalNumbers[strings.TrimPrefix(strings.ToUpper(signal), "SIG")]
-			if signal != "" && !known {
-				return badInputf("unknown signal %q: use one of %s", signal, strings.Join(slices.Sorted(maps.Keys(signalNumbers)), ", "))
-			}
 			var errs []error
 			for _, word := range args {
-				errs = append(errs, a.kill(ctx, s, word, number))
+				errs = append(errs, a.kill(ctx, s, word, signal))
 			}
 			return errors.Join(errs...)
 		}),
 	}
-	cmd.Flags().StringVarP(&signal, "signal", "s", "", "send this `SIGNAL` instead, such as TERM")
+	cmd.Flags().FuncP("signal", "s", "send this `SIGNAL` instead, such as TERM", func(name string) error {
+		if signal = signalNumbers[strings.TrimPrefix(strings.ToUpper(name), "SIG")]; signal == 0 {
+			return fmt.Errorf("use one of %s", strings.Join(slices.Sorted(maps.Keys(signalNumbers)), ", "))
+		}
+		return nil
+	})
 	return cmd
 }
 

@@ -54,6 +54,9 @@ ended, and its exit status becomes this command's. --timeout bounds only the wai
 					return badInputf("--%s is %d: give a number from 1 to %d", count, n, scheduler.MaxBundles)
 				}
 			}
+			if cmd.Flags().Changed("group") && o.group == "" {
+				return badInputf("--group is empty: give the name of a group, or use --gpus or --nodes")
+			}
 			request, err := o.request(argv)
 			if err != nil {
 				return badInput(err)

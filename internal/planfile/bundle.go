@@ -50,7 +50,7 @@ func ParseBundle(flag string) (Bundle, error) {
 	b := Bundle{Count: 1}
 	var seen []string
 	var err error
-	for _, pair := range splitPairs(flag) {
+	for _, pair := range SplitPairs(flag) {
 		if err == nil {
 			err = b.setPair(pair, &seen)
 		}
@@ -64,8 +64,8 @@ func ParseBundle(flag string) (Bundle, error) {
 	return b, nil
 }
 
-// splitPairs splits at the commas that are outside a selector's parentheses.
-func splitPairs(flag string) (pairs []string) {
+// SplitPairs splits a flag's KEY=VALUE pairs at the commas that are outside a selector's parentheses.
+func SplitPairs(flag string) (pairs []string) {
 	start, inside := 0, false
 	for i, c := range flag {
 		switch {
