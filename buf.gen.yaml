@@ -1,8 +1,8 @@
 version: v2
 plugins:
   - local: protoc-gen-go
-    out: proto
-    opt: paths=source_relative
+    out: .
+    opt: module=github.com/troupe-runtime/troupe
   - local: protoc-gen-go-grpc
-    out: proto
-    opt: paths=source_relative
+    out: .
+    opt: module=github.com/troupe-runtime/troupe

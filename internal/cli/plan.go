@@ -42,7 +42,7 @@ A FILE of - is standard input. The exit status is 1 unless every group is placed
 				return badInput(err)
 			}
 			if asJSON {
-				err = result.WriteJSON(a.stdout)
+				err = a.printJSON(result)
 			} else {
 				columns, _ := a.stdout.Size()
 				err = result.Draw(a.stdout, columns)

@@ -95,10 +95,8 @@ groups:
   - {name: a, bundles: [{gpu: 1}, {cpu: 1}]}
   - {name: b, bundles: [{gpu: 0.5}]}
   - {name: c, bundles: [{cpu: 3}]}`)))(t).Run())(t)
-	var out bytes.Buffer
-	must(0, result.WriteJSON(&out))(t)
 	var got, want any
-	must(0, json.Unmarshal(out.Bytes(), &got))(t)
+	must(0, json.Unmarshal(must(json.Marshal(result))(t), &got))(t)
 	must(0, json.Unmarshal([]byte(`{"groups": [
 		{"name": "a", "state": "placed", "reason": "",
 		 "bundles": [{"index": 0, "node": "n", "gpus": [0]}, {"index": 1, "node": "n", "gpus": []}]},

@@ -3,7 +3,6 @@ package planfile
 import (
 	"encoding/json"
 	"errors"
-	"io"
 	"slices"
 	"strconv"
 
@@ -86,8 +85,8 @@ type jsonWhy struct {
 	Suggestion string          `json:"suggestion,omitempty"`
 }
 
-// WriteJSON writes the groups, in file order.
-func (r *Result) WriteJSON(w io.Writer) error {
+// MarshalJSON gives the groups, in file order.
+func (r *Result) MarshalJSON() ([]byte, error) {
 	groups := make([]jsonGroup, len(r.groups))
 	for i, g := range r.groups {
 		groups[i] = jsonGroup{Name: g.Name, State: g.state.String(), Reason: g.reason.Text, Bundles: make([]jsonBundle, len(g.slots))}
@@ -98,9 +97,7 @@ func (r *Result) WriteJSON(w io.Writer) error {
 			groups[i].Why = newJSONWhy(g.reason)
 		}
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(map[string][]jsonGroup{"groups": groups})
+	return json.Marshal(map[string][]jsonGroup{"groups": groups})
 }
 
 func newJSONWhy(r scheduler.Reason) *jsonWhy {

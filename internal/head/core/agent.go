@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/troupe-runtime/troupe/internal/head/statev1"
 	"github.com/troupe-runtime/troupe/internal/version"
-	statev1 "github.com/troupe-runtime/troupe/proto/troupe/state/v1"
 	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
 

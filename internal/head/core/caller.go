@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/troupe-runtime/troupe/internal/environ"
+	"github.com/troupe-runtime/troupe/internal/head/statev1"
 	"github.com/troupe-runtime/troupe/internal/version"
 	"github.com/troupe-runtime/troupe/pkg/scheduler"
-	statev1 "github.com/troupe-runtime/troupe/proto/troupe/state/v1"
 	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
 

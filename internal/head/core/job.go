@@ -6,7 +6,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	statev1 "github.com/troupe-runtime/troupe/proto/troupe/state/v1"
+	"github.com/troupe-runtime/troupe/internal/head/statev1"
 	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
 

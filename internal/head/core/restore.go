@@ -10,8 +10,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/troupe-runtime/troupe/internal/head/statev1"
 	"github.com/troupe-runtime/troupe/pkg/scheduler"
-	statev1 "github.com/troupe-runtime/troupe/proto/troupe/state/v1"
 	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	statev1 "github.com/troupe-runtime/troupe/proto/troupe/state/v1"
+	"github.com/troupe-runtime/troupe/internal/head/statev1"
 	pb "github.com/troupe-runtime/troupe/proto/troupe/v1"
 )
 

@@ -1070,7 +1070,7 @@ const file_troupe_state_v1_state_proto_rawDesc = "" +
 	"\x06bundle\x18\x03 \x01(\rR\x06bundle\x12,\n" +
 	"\x05owner\x18\x04 \x01(\v2\x16.troupe.state.v1.OwnerR\x05owner\"!\n" +
 	"\tTombstone\x12\x14\n" +
-	"\x05ended\x18\x01 \x01(\x04R\x05endedB@Z>github.com/troupe-runtime/troupe/proto/troupe/state/v1;statev1b\x06proto3"
+	"\x05ended\x18\x01 \x01(\x04R\x05endedB@Z>github.com/troupe-runtime/troupe/internal/head/statev1;statev1b\x06proto3"
 
 var (
 	file_troupe_state_v1_state_proto_rawDescOnce sync.Once
