@@ -24,6 +24,8 @@ type judge struct {
 	mayEnd, removed, resized, claimed map[string]bool
 
 	ran map[string]*standin.Worker // by actor and incarnation
+
+	losses map[string]*pb.Event // by group: the latest that has explained a move
 }
 
 // A view is all groups and actors, without the reasons for which they wait.
@@ -38,6 +40,7 @@ func newJudge(w *world) judge {
 	return judge{
 		world: w, groupRequests: map[string]*pb.CreateGroupRequest{}, pins: map[string]*pb.NodeConstraint{}, ran: map[string]*standin.Worker{},
 		mayEnd: map[string]bool{}, removed: map[string]bool{}, resized: map[string]bool{}, claimed: map[string]bool{},
+		losses: map[string]*pb.Event{},
 	}
 }
 
@@ -161,9 +164,17 @@ func (j *judge) checkBundles(c *core.Core, g *pb.Group, booked ledger) {
 		}
 		j.book(booked, b.NodeId, b.Gpus, asked[b.Index].Resources)
 	}
+	explainedBefore := j.losses[g.Id]
 	for _, b := range was.GetBundles() {
 		stays := slices.ContainsFunc(g.Bundles, func(now *pb.PlacedBundle) bool { return now == b || proto.Equal(now, b) })
-		if !stays && g.State != pb.Group_STATE_FAILED && !j.resized[g.Id] && !lostBundles(c, g) && !troubledNode(c.Node(b.Node), b) {
+		if stays {
+			continue
+		}
+		// A bundle can be lost and placed again within one commit, by which time its node may be well again.
+		loss := latestEvent(c, g, "lost")
+		j.losses[g.Id] = loss
+		newlyLost := loss != nil && !proto.Equal(loss, explainedBefore)
+		if g.State != pb.Group_STATE_FAILED && !j.resized[g.Id] && !newlyLost && !lostBundles(c, g) && !troubledNode(c.Node(b.Node), b) {
 			j.fail("bundle %d of group %s moved for no reason", b.Index, g.Id)
 		}
 	}
@@ -171,13 +182,18 @@ func (j *judge) checkBundles(c *core.Core, g *pb.Group, booked ledger) {
 
 // lostBundles tells a group that was placed and then lost bundles, even in one commit, from one that is half placed.
 func lostBundles(c *core.Core, g *pb.Group) bool {
+	return strings.HasPrefix(latestEvent(c, g, "lost", "placed,").GetMessage(), "lost")
+}
+
+// latestEvent returns the group's latest event that begins with one of the verbs, or nil.
+func latestEvent(c *core.Core, g *pb.Group, verbs ...string) *pb.Event {
 	events, _ := c.ListEvents(&pb.ListEventsRequest{Subject: g.Id})
 	for _, e := range slices.Backward(events.Events) {
-		if verb, _, _ := strings.Cut(e.Message, " "); verb == "lost" || verb == "placed," {
-			return verb == "lost"
+		if verb, _, _ := strings.Cut(e.Message, " "); slices.Contains(verbs, verb) {
+			return e
 		}
 	}
-	return false
+	return nil
 }
 
 func troubledNode(n *pb.Node, b *pb.PlacedBundle) bool {

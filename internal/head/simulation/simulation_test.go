@@ -47,6 +47,13 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	}
 }
 
+// In this seed a drain evicts just before it is undone, in one commit.
+func TestAMoveIsExplainedByALossInTheSameCommit(t *testing.T) {
+	if err := newWorld(6234).run(); err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestASeedAlwaysTellsTheSameStory(t *testing.T) {
 	for seed := range uint64(5) {
 		var stories [2][]string
