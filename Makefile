@@ -1,6 +1,8 @@
 # TOOLS is where the developer tools are built. Each has a module of its own under tools/, which keeps them out of users' builds.
 export TOOLS ?= $(CURDIR)/.tools
 export PATH := $(TOOLS):$(PATH)
+# The linter's cache has absolute paths, so one that is shared with a deleted clone gives false findings.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
 .PHONY: test test-go test-python test-ml lint generate check-generated bench
 
